@@ -1,0 +1,11 @@
+from ._contracts import Contracts as Contracts
+from ._contracts import LookbackContracts as LookbackContracts
+from ._market import Curve as Curve
+from ._market import Dividends as Dividends
+from ._market import Market as Market
+from ._market import check_positive as check_positive
+from ._market import check_rate as check_rate
+from ._market import check_volatility as check_volatility
+from ._types import Flags as Flags
+from ._types import Floats as Floats
+from ._types import Ints as Ints

@@ -1,0 +1,1 @@
+"""The application: command line, study files and bundled studies."""

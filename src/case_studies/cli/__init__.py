@@ -1,0 +1,26 @@
+"""The `calib` command. Commands import what they need when they run, so that start-up is quick."""
+
+import sys
+
+import typer
+
+app = typer.Typer(
+    help="Bayesian calibration of option models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    """Run the command line. Exit status: 0 done, 2 bad input, 3 failed diagnostics."""
+    try:
+        app()
+    except (ValueError, OSError) as error:
+        from calib.runtime import InputError
+
+        if not isinstance(error, InputError | OSError):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,93 @@
+"""Grids in space and time. Each can be split evenly, which Richardson extrapolation needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._types import Floats, Ints
+
+RICHARDSON = ((1, -1 / 3), (2, 4 / 3))
+"""Splits of a grid, and the weights that cancel the second-order error between them."""
+
+LEAST_DEVIATION = 1e-7
+"""Grids are never scaled to a smaller standard deviation: their nodes would merge."""
+
+
+def stretched(scale: float, low: float, high: float, spacing: float, split: int) -> Floats:
+    """Points scale · sinh(k · spacing / split) that cover [low, high] and include 0."""
+    first, last = np.ceil(np.arcsinh(np.array([-low, high]) / scale) / spacing).astype(int)
+    return scale * np.sinh(np.arange(-first * split, last * split + 1) * (spacing / split))
+
+
+def second_difference(nodes: Floats) -> tuple[Floats, Floats]:
+    """Weights of each node's two neighbours in a second derivative; zero at both ends."""
+    gaps = np.abs(np.diff(nodes))
+    before, after = np.zeros_like(nodes), np.zeros_like(nodes)
+    span = 0.5 * (gaps[:-1] + gaps[1:])
+    before[1:-1], after[1:-1] = 1 / (gaps[:-1] * span), 1 / (gaps[1:] * span)
+    return before, after
+
+
+def interpolation(nodes: Floats, points: Floats) -> tuple[Ints, Floats]:
+    """Indices and Lagrange weights of the (up to) four rising `nodes` nearest to each point."""
+    order = min(4, len(nodes))
+    first = np.clip(np.searchsorted(nodes, points) - 2, 0, len(nodes) - order)
+    indices = first[:, None] + np.arange(order)
+    near = nodes[indices]
+    own = np.eye(order, dtype=bool)
+    above = np.where(own, 1.0, (points[:, None] - near)[:, None, :])
+    below = np.where(own, 1.0, near[:, :, None] - near[:, None, :])
+    return indices, (above / below).prod(axis=2)
+
+
+def _subdivide(
+    marks: Floats, ticks: Floats, time_of: Callable[[Floats], Floats], split: int
+) -> Floats:
+    """Times about one tick apart that pass through `marks`, whose ticks are given."""
+    counts = np.maximum(np.ceil(np.diff(ticks) - 0.25), 1).astype(int) * split
+    ends = np.concatenate([[0], np.cumsum(counts)])
+    times = time_of(np.interp(np.arange(ends[-1] + 1), ends, ticks))
+    times[ends] = marks
+    return times
+
+
+def forward_times(stops: Floats, first: float, density: float, split: int) -> Floats:
+    """Times from 0 through every stop: even in √t up to about `first`, then even in ln t."""
+    marks = np.concatenate([[0.0], stops])
+    ticks = density * np.arcsinh(np.sqrt(marks / first))
+    return _subdivide(marks, ticks, lambda tick: first * np.sinh(tick / density) ** 2, split)
+
+
+@dataclass(frozen=True)
+class Countdown:
+    """Steps backwards from expiry. They are short at first, while the payoff's kink is sharp.
+
+    Attributes
+    ----------
+    steps
+        About how many there are before splitting.
+    hurried
+        Whether they are short at the end too, for when drift outruns diffusion and an option's
+        fate is settled in the first moments.
+    """
+
+    steps: float
+    hurried: bool = False
+
+    def times(self, start: float, end: float, jumps: Sequence[float], split: int) -> Floats:
+        """Times that fall from `end` to `start` through any `jumps` between them."""
+        marks = np.array([end, *(t for t in reversed(jumps) if start < t < end), start])
+        root = np.sqrt((end - marks) / (end - start))
+        ticks = self.steps * (np.arcsin(root) * 2 / np.pi if self.hurried else root)
+
+        def time_of(tick: Floats) -> Floats:
+            along = tick / self.steps
+            return end - (end - start) * (np.sin(along * np.pi / 2) if self.hurried else along) ** 2
+
+        return _subdivide(marks, ticks, time_of, split)
+
+
+def implicitness(steps: int) -> Floats:
+    """Crank-Nicolson's ½, after two fully implicit steps that damp a kink (Rannacher)."""
+    return np.where(np.arange(steps) < 2, 1.0, 0.5)

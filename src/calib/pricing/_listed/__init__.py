@@ -1,0 +1,1 @@
+"""Listed calls and puts under constant, time-dependent and local volatility."""

@@ -34,3 +34,8 @@ from ._operator import SolveError as SolveError
 from ._surface import Moneyness as Moneyness
 from ._surface import Surface as Surface
 from ._listed.operator import ListedOptions as ListedOptions
+from ._implied import implied_volatility as implied_volatility
+from ._listed.constant import american_price as american_price
+from ._listed.constant import black_scholes_price as black_scholes_price
+from ._lookback.european import european_lookback_price as european_lookback_price
+from ._price import price as price

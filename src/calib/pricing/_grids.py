@@ -21,8 +21,11 @@ def stretched(scale: float, low: float, high: float, spacing: float, split: int)
 
 
 def second_difference(nodes: Floats) -> tuple[Floats, Floats]:
-    """Weights of each node's two neighbours in a second derivative; zero at both ends."""
-    gaps = np.abs(np.diff(nodes))
+    """Weights of each node's two neighbours in a second derivative along the first axis.
+
+    They are zero at both ends.
+    """
+    gaps = np.abs(np.diff(nodes, axis=0))
     before, after = np.zeros_like(nodes), np.zeros_like(nodes)
     span = 0.5 * (gaps[:-1] + gaps[1:])
     before[1:-1], after[1:-1] = 1 / (gaps[:-1] * span), 1 / (gaps[1:] * span)

@@ -82,7 +82,9 @@ class Surface:
 
     def design(self, time: ArrayLike, log_moneyness: ArrayLike = 0.0) -> Floats:
         """The matrix that turns weights into volatilities at these points, one row a point."""
-        times, places = (np.ravel(a).astype(float) for a in np.broadcast_arrays(time, log_moneyness))
+        times, places = (
+            np.ravel(a).astype(float) for a in np.broadcast_arrays(time, log_moneyness)
+        )
         in_time = self.basis(times)
         if self.moneyness is None:
             return in_time

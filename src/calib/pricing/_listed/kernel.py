@@ -74,7 +74,9 @@ def _interpolate(
 
 
 @compiled
-def _price_expiry(data: Strip, e: int, state: Strip, premia: Strip, tape: Strip, out: Strip) -> None:
+def _price_expiry(
+    data: Strip, e: int, state: Strip, premia: Strip, tape: Strip, out: Strip
+) -> None:
     plan, blocks, expiries, contracts, _ = _tables(data)
     expiry, sensitivities = expiries[e], as_records(tape + plan.sensitivities, SENSITIVITY)
     loadings = data + plan.expiry_loadings + e * plan.n_carry
@@ -88,9 +90,14 @@ def _price_expiry(data: Strip, e: int, state: Strip, premia: Strip, tape: Strip,
         for grid in range(N_DUPIRE):
             block = blocks[grid]
             level = tape + block.tape + as_records(data + block.stops, INDEX)[e] * (block.n + 1)
-            share, span = _COARSE_SHARE + grid * (1 - 2 * _COARSE_SHARE), _spans(tape, plan, c, grid)
+            share, span = (
+                _COARSE_SHARE + grid * (1 - 2 * _COARSE_SHARE),
+                _spans(tape, plan, c, grid),
+            )
             guess = first * 2 if grid else first
-            value, slope, found = _interpolate(data + block.nodes, block.n, level, k, guess, share, span)
+            value, slope, found = _interpolate(
+                data + block.nodes, block.n, level, k, guess, share, span
+            )
             put, put_slope, first = put + value, put_slope + slope, first if grid else found
         by.by_put = scale
         if put <= max(k - 1.0, 0.0) or not nodes[0] < k < nodes[blocks[0].n - 1]:
@@ -181,11 +188,15 @@ def _tangent(
                         span, d_put = _spans(tape, plan, c, b), 0.0
                         for j in range(4):
                             d_put += span[1 + j] * d_levels[d * size + int(span[0]) + j]
-                        out[d * n_contracts + contracts[c].output] += plan.spot * by[c].by_put * d_put
+                        out[d * n_contracts + contracts[c].output] += (
+                            plan.spot * by[c].by_put * d_put
+                        )
         elif tape[b]:
             lanes, d_lanes, more = as_lanes(levels), as_lanes(d_levels), as_lanes(spare)
             for m in range(block.n_steps):
-                step_tangent(data, plan, block, m, state, d_states, count, lanes, d_lanes, rows, more)
+                step_tangent(
+                    data, plan, block, m, state, d_states, count, lanes, d_lanes, rows, more
+                )
             readings = as_records(data + block.readings, READING)
             for d in range(count):
                 for r in range(block.n_readings):

@@ -28,7 +28,7 @@ from .kernel import N_DUPIRE, shared_work
 from .march import FLOAT_ROWS, WORK_ROWS
 from .schedule import Schedule, backward_schedule
 
-_DUPIRE_SPACING, _DUPIRE_DENSITY = 0.09, 9.0
+_DUPIRE_SPACING, _DUPIRE_DENSITY = 0.09, 14.0
 _PREMIUM_SPACING, _PREMIUM_STEPS = 0.07, 20.0
 # One lane serves the strikes within this many standard deviations, if prices scale with strike.
 _CLUSTER_WIDTH = 6.0
@@ -154,7 +154,8 @@ class Planner:
         market, sizing = self.market, self.sizing
         deviation, reach = sizing.deviation(maturity), sizing.reach(maturity)
         drift = abs(float(np.log(market.growth(maturity))))
-        countdown = Countdown(_PREMIUM_STEPS * sizing.resolution, hurried=drift > deviation)
+        count = _PREMIUM_STEPS * sizing.resolution * max(1.0, np.sqrt(drift))
+        countdown = Countdown(count, hurried=drift > deviation)
         schedule = backward_schedule(
             maturity, market.dividends.times, is_call, countdown, self.surface.basis.jumps, split
         )
@@ -273,7 +274,9 @@ class Planner:
             n_weights=self.surface.size,
             n_carry=n_carry,
             n_dividends=len(dividends),
-            defaults=tables.floats([market.spot, *[0.0] * (n_carry - 1), *market.dividends.amounts]),
+            defaults=tables.floats(
+                [market.spot, *[0.0] * (n_carry - 1), *market.dividends.amounts]
+            ),
             free=tables.indices(self.free),
             dividends=tables.floats(np.log(market.growth(dividends))),
             dividend_loadings=tables.floats(self._loadings(dividends)),
@@ -315,4 +318,6 @@ def _thin(ticks: Floats, allowed: bool) -> Ints:
     if wanted >= len(ticks):
         return distinct
     targets = np.linspace(ticks[0], ticks[-1], wanted)
-    return distinct[np.unique(np.rint(np.interp(targets, ticks, np.arange(len(ticks)))).astype(int))]
+    return distinct[
+        np.unique(np.rint(np.interp(targets, ticks, np.arange(len(ticks)))).astype(int))
+    ]

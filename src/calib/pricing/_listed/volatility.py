@@ -40,7 +40,13 @@ def fill_volatility(
 
 @compiled
 def pull_volatility(
-    data: Strip, plan: Record, block: Record, m: int, by_sigma: Strip, by_weights: Strip, work: Strip
+    data: Strip,
+    plan: Record,
+    block: Record,
+    m: int,
+    by_sigma: Strip,
+    by_weights: Strip,
+    work: Strip,
 ) -> None:
     """Add the weights' share of the cotangent `by_sigma` to `by_weights`."""
     size, n, across = plan.n_across, block.n, work

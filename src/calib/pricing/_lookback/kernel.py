@@ -5,7 +5,16 @@ matrix), or weighted sums of its last level (prices of contracts).
 """
 
 from .._native.kernel import NEGATIVE_VOLATILITY, NOT_CONVERGED, OUTGROWN_GRID, SOLVED, Kernel
-from .._native.lanes import WIDTH, Number, compiled, compiled_sum, if_positive, inlined, larger, total
+from .._native.lanes import (
+    WIDTH,
+    Number,
+    compiled,
+    compiled_sum,
+    if_positive,
+    inlined,
+    larger,
+    total,
+)
 from .._native.pdas import (
     FAILED,
     SCRATCH_ROWS,
@@ -16,7 +25,16 @@ from .._native.pdas import (
     sweep,
     transposed,
 )
-from .._native.strips import RUN, Record, Strip, as_floats, as_lanes, as_records, lane_count, scatter
+from .._native.strips import (
+    RUN,
+    Record,
+    Strip,
+    as_floats,
+    as_lanes,
+    as_records,
+    lane_count,
+    scatter,
+)
 from .._native.tables import INDEX, N_OUTPUTS, N_PARAMETERS, ROOT, record
 from .schemes import BAND_ROWS, matrices, matrix_slopes
 
@@ -142,7 +160,13 @@ def _solve(
 
 @compiled
 def _linearise(
-    elements: float | None, data: Strip, block: Record, m: int, gamma: float, tape: Strip, work: Strip
+    elements: float | None,
+    data: Strip,
+    block: Record,
+    m: int,
+    gamma: float,
+    tape: Strip,
+    work: Strip,
 ) -> int:
     """Step `m`'s slack, and its residual's derivative in γ, into the first two rows of `work`.
 

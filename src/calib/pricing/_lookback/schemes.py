@@ -81,9 +81,7 @@ def _overlap(z: Number) -> tuple[Number, Number]:
 
 
 @compiled
-def _rows(
-    right: Number, left: Number, far: Number, near_right: Number, near_left: Number
-) -> Bands:
+def _rows(right: Number, left: Number, far: Number, near_right: Number, near_left: Number) -> Bands:
     """Rows made of a right and a left element with these weights; the first has no left one."""
     return left * far, left * near_left + right * near_right, right * far, right * near_right
 
@@ -106,7 +104,11 @@ def _element_matrices(
     left = 1.0 - right
     return (
         _rows(
-            right, left, keep * cross - stiffness, keep * inner + stiffness, keep * outer + stiffness
+            right,
+            left,
+            keep * cross - stiffness,
+            keep * inner + stiffness,
+            keep * outer + stiffness,
         ),
         _rows(right, left, cross, inner, outer),
     )

@@ -1,0 +1,9 @@
+from ._axes import ACCENT as ACCENT
+from ._axes import DATA as DATA
+from ._axes import MODEL as MODEL
+from ._axes import MUTED as MUTED
+from ._axes import SERIES as SERIES
+from ._axes import label as label
+from ._axes import legend as legend
+from ._axes import panels as panels
+from ._page import Page as Page

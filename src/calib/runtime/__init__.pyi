@@ -8,3 +8,4 @@ from ._parallel import available_cores as available_cores
 from ._parallel import parallel_map as parallel_map
 from ._progress import progress as progress
 from ._progress import showing_progress as showing_progress
+from ._findings import Finding as Finding

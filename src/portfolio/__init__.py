@@ -1,0 +1,5 @@
+"""Portfolios: PSO-BP search, exact convex solutions, a Bayesian market model and backtests."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from . import _quotes
+
 app = typer.Typer(
     help="Bayesian calibration of option models.",
     no_args_is_help=True,
@@ -11,6 +13,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(_quotes.quotes)
 
 
 def main() -> None:

@@ -1,0 +1,137 @@
+"""What a header means: the synonyms of headers.toml, applied to one kind of table."""
+
+import re
+import tomllib
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.resources import files
+
+from calib.runtime import unknown_name
+
+# The sections of headers.toml that each kind of table uses.
+_KINDS = {
+    "quotes": ("dated", "options", "listed", "quotes"),
+    "contracts": ("dated", "options", "contracts"),
+    "panel": ("dated", "options", "listed", "panel"),
+    "prices": ("dated", "prices"),
+    "curve": ("curve",),
+    "dividends": ("dividends",),
+}
+_SIDES = {
+    "call": ("calls", "call", "认购", "看涨", "ce", "c"),
+    "put": ("puts", "put", "认沽", "看跌", "pe", "p"),
+}
+# A bracketed unit, or the suffix that pandas gives a repeated header.
+_DECORATION = re.compile(r"(?<=.)[(\[].*?[)\]]|\.\d+$|[ _](pct|percent)$", re.IGNORECASE)
+
+# The name of a column headed just "Calls" or "Put", which holds either symbols or prices.
+OPTION = "option"
+
+
+@lru_cache(maxsize=4096)
+def key(text: str) -> str:
+    """`text` without its case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
+
+
+def own_name(header: str) -> str:
+    """The name of a column that has no synonym: "Jump Rate (%)" is `jump_rate`."""
+    return re.sub(r"\W+", "_", _undecorated(header).casefold()).strip("_")
+
+
+def _undecorated(header: str) -> str:
+    return _DECORATION.sub("", unicodedata.normalize("NFKC", header))
+
+
+def side_in(text: str) -> str | None:
+    """ "call" or "put", if a label such as a sheet's name mentions exactly one of them."""
+    words = re.findall(r"[a-z]{3,}|认购|看涨|认沽|看跌", text.casefold())
+    found = [side for side, names in _SIDES.items() if set(names).intersection(words)]
+    return found[0] if len(found) == 1 else None
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """One reading of a header. `side` is "call" or "put" for a header such as "Call Bid"."""
+
+    name: str
+    rank: int
+    side: str | None = None
+
+
+@cache
+def _synonyms(kind: str) -> dict[str, list[str]]:
+    sections = tomllib.loads(files(__package__).joinpath("headers.toml").read_text("utf-8"))
+    merged: dict[str, list[str]] = {}
+    for section in _KINDS[kind]:
+        for name, words in sections[section].items():
+            merged.setdefault(name, []).extend(map(key, words))
+    return {
+        name: words if key(name) in words else [key(name), *words] for name, words in merged.items()
+    }
+
+
+class Vocabulary:
+    """The column names of one kind of table, with the user's own `columns` (ours: theirs) first."""
+
+    def __init__(self, kind: str, columns: Mapping[str, str] | None = None) -> None:
+        if kind not in _KINDS:
+            raise unknown_name("There is no kind of table", kind, _KINDS)
+        self.kind = kind
+        self.names = list(_synonyms(kind))
+        self._meanings: dict[str, list[Meaning]] = {}
+        for name, words in _synonyms(kind).items():
+            for rank, word in enumerate(words):
+                self._meanings.setdefault(word, []).append(Meaning(name, rank))
+        self._chosen = {
+            key(theirs) or theirs: self._ours(ours) for ours, theirs in (columns or {}).items()
+        }
+
+    def _ours(self, ours: str) -> Meaning:
+        for meaning in self._lookup(key(ours)):
+            return Meaning(meaning.name, -1, meaning.side)
+        # A contracts table may hold the parameters of any model.
+        if self.kind != "contracts":
+            raise unknown_name("--column knows no column", ours, self.names)
+        self.names.append(own_name(ours))
+        return Meaning(own_name(ours), -1)
+
+    def _lookup(self, word: str) -> list[Meaning]:
+        if word in self._meanings or self.kind != "quotes":
+            return self._meanings.get(word, [])
+        for side, marks in _SIDES.items():
+            if word in marks:
+                return [Meaning(OPTION, 0, side)]
+            for mark in marks:
+                for rest in (word.removeprefix(mark), word.removesuffix(mark)):
+                    if len(rest) > 1 and rest in self._meanings:
+                        return [Meaning(m.name, m.rank, side) for m in self._meanings[rest]]
+        return []
+
+    def meanings(self, header: str) -> list[Meaning]:
+        """Every reading of `header`; none if it is not a known name."""
+        if chosen := self._chosen.get(key(header) or header):
+            return [chosen]
+        return self._lookup(key(_undecorated(header))) or self._lookup(key(header))
+
+    def score(self, row: Iterable[str]) -> int:
+        """How many different names a row of headers holds."""
+        return len({found[0].name for cell in row if cell and (found := self.meanings(cell))})
+
+    def assign(self, stacks: Sequence[Sequence[str]]) -> list[Meaning | None]:
+        """Give each name to its best columns. A column's stack is its headers, main one first."""
+        readings = [next(filter(None, map(self.meanings, stack)), []) for stack in stacks]
+        assigned: list[Meaning | None] = [None] * len(stacks)
+        for name in [*self.names, OPTION]:
+            claims = [
+                (position, meaning)
+                for position, meanings in enumerate(readings)
+                for meaning in meanings
+                if meaning.name == name and assigned[position] is None
+            ]
+            for position, meaning in claims:
+                if meaning.rank == min(m.rank for _, m in claims if m.side == meaning.side):
+                    assigned[position] = meaning
+        return assigned

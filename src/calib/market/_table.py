@@ -1,0 +1,377 @@
+"""The one table reader: any source to named columns that parse on demand."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike, NDArray
+
+from calib.pricing import Floats, Ints
+from calib.runtime import InputError, require, unknown_name
+
+from . import _dates, _numbers
+from ._headers import Meaning, Vocabulary, key, own_name
+from ._layout import Block, find_block
+from ._sources import Source, read_grids
+
+type Moments = NDArray[np.datetime64]
+type Words = NDArray[np.object_]
+
+_DATED = ("date", "expiry", "maturity", "last_trade")
+_PERCENT = re.compile(r"%|\uff05|(\b|_)(pct|percent)\b", re.IGNORECASE)
+_TIME_UNITS = {
+    365: "d|days?|天|日",
+    365 / 7: "w|wks?|weeks?|周",
+    12: "m|mos?|months?|个?月",
+    1: "y|yrs?|years?|年",
+}
+_EVIDENCE_CELLS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column's text. `stack` is its headers, the main one first."""
+
+    stack: tuple[str, ...]
+    cells: pa.Array
+    meaning: Meaning | None
+
+    @property
+    def name(self) -> str:
+        """Our name for the column, or else its own header in lower case."""
+        return self.meaning.name if self.meaning else own_name(self.stack[0])
+
+    @cached_property
+    def distinct(self) -> tuple[pa.Array, Ints]:
+        """The different cells in order of appearance, and each row's index into them."""
+        encoded = self.cells.dictionary_encode()
+        return encoded.dictionary, encoded.indices.to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table's text under our column names. Its methods parse one column each.
+
+    Attributes
+    ----------
+    source
+        The file as the user named it, for messages.
+    lines
+        Each row's line in the file, or its position in a DataFrame.
+    labels
+        Each row's sheet and, on a second line, the heading that it stands under.
+    margins
+        The cells of title rows and footers.
+    notes
+        What was set aside or assumed in reading.
+    """
+
+    source: str
+    columns: Sequence[Column]
+    lines: Ints
+    labels: Column
+    vocabulary: Vocabulary
+    margins: Sequence[Sequence[str]] = ()
+    notes: list[str] = field(default_factory=list)
+    date_order: str | None = None
+    decimal: str | None = None
+    typed: bool = False
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, name: str) -> bool:
+        """Whether there is a column `name` with something in it."""
+        return any(
+            not _numbers.is_missing(cell.as_py())
+            for column in self.named(name)
+            for cell in column.distinct[0]
+        )
+
+    def named(self, name: str) -> list[Column]:
+        """All the columns that `name` could mean."""
+        mapped = [column for column in self.columns if column.meaning and column.name == name]
+        return mapped or [column for column in self.columns if column.name == name]
+
+    def column(self, name: str | Column) -> Column:
+        """The column `name`; if the table has none, a column of empty cells."""
+        if isinstance(name, Column):
+            return name
+        first, *others = self.named(name) or [Column((name,), pa.repeat("", len(self)), None)]
+        for other in others:
+            if not other.cells.equals(first.cells):
+                raise self.error(
+                    f"The columns {first.stack[0]!r} and {other.stack[0]!r} both give the {name}, "
+                    "and they differ. Rename or remove one."
+                )
+        return first
+
+    def renamed(self, old: str, new: str) -> "Table":
+        """The table with the column `old` taken as `new`."""
+        chosen = self.named(old)
+        columns = [replace(c, meaning=Meaning(new, 0)) if c in chosen else c for c in self.columns]
+        return replace(self, columns=columns)
+
+    @property
+    def text(self) -> pd.DataFrame:
+        """The cells as written, under the user's headers, indexed by line."""
+        cells = {i: pd.array(column.cells, dtype="str") for i, column in enumerate(self.columns)}
+        frame = pd.DataFrame(cells, index=pd.Index(self.lines, name="row"))
+        return frame.set_axis([column.stack[0] for column in self.columns], axis=1)
+
+    def place(self, position: int) -> str:
+        """ "row 12", with the sheet if the table has several."""
+        sheets = {label.split("\n")[0] for label in self.labels.distinct[0].to_pylist()}
+        sheet = self.labels.cells[position].as_py().split("\n")[0]
+        return f"row {self.lines[position]}" + (f" of sheet {sheet!r}" if len(sheets) > 1 else "")
+
+    def error(self, cause: str, position: int | None = None) -> InputError:
+        """An error that names the file and, given a position in the table, its row."""
+        place = "" if position is None else f", {self.place(position)}"
+        return InputError(f"{self.source}{place}: {cause}")
+
+    @contextmanager
+    def located(self, positions: ArrayLike | None = None) -> Iterator[None]:
+        """Add the file and row to an error about arrays that hold the table's rows `positions`."""
+        try:
+            yield
+        except InputError as error:
+            if str(error).startswith((f"{self.source}:", f"{self.source},")):
+                raise
+            position = error.position
+            if position is not None and positions is not None:
+                position = int(np.asarray(positions)[position])
+            raise self.error(str(error), position) from None
+
+    def require(self, holds: ArrayLike, message: str, *values: ArrayLike) -> None:
+        """`calib.runtime.require` on whole columns, naming the file and row."""
+        with self.located():
+            require(holds, message, *values)
+
+    def need(self, *names: str, otherwise: str = "") -> None:
+        """Refuse a table that has none of the columns `names`."""
+        if any(name in self for name in names):
+            return
+        if empty := [column for name in names for column in self.named(name)]:
+            raise self.error(f"The column {empty[0].stack[0]!r} is empty.{otherwise}")
+        headers = ", ".join(repr(column.stack[0][:30]) for column in self.columns[:25])
+        raise self.error(
+            f"There is no {' or '.join(names)} column among {headers}. "
+            f"Name it with --column {names[0]}=HEADER.{otherwise}"
+        )
+
+    def _parsed(self, name: str | Column, parse: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
+        """Parse each different cell once, and spread the results over the rows."""
+        column = self.column(name)
+        cells, index = column.distinct
+        try:
+            return parse(cells)[index]
+        except InputError as error:
+            position = int(np.argmax(index == error.position))
+            raise self.error(f"Under {column.stack[0]!r}, {error}", position) from None
+
+    def _each(self, name: str | Column, parse: Callable[[str], object], kind: str) -> np.ndarray:
+        def parse_all(cells: pa.Array) -> np.ndarray:
+            values: list[object] = []
+            for cell in cells.to_pylist():
+                try:
+                    values.append(None if _numbers.is_missing(cell) else parse(cell))
+                except InputError as error:
+                    raise InputError(str(error), len(values)) from None
+            return np.array(values, dtype=kind)
+
+        return self._parsed(name, parse_all)
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return _numbers.marks_shown(
+            cell
+            for column in self.columns
+            for cell in column.distinct[0][:_EVIDENCE_CELLS].to_pylist()
+        )
+
+    def _numbers(self, cells: pa.Array) -> Floats:
+        return _numbers.parse_numbers(cells, self.decimal, lambda: self._marks, self.typed)
+
+    def numbers(self, name: str | Column) -> Floats:
+        """A column as floats, NaN where missing. Percentages, so marked, become decimals."""
+        column = self.column(name)
+        values = self._parsed(column, self._numbers)
+        if any(_PERCENT.search(header) for header in column.stack) and column.name not in _AMOUNTS:
+            signed = pc.match_substring(column.cells, "%").to_numpy(False)
+            return np.where(signed, values, values / 100)
+        return values
+
+    def years(self, name: str) -> Floats:
+        """Durations in years. A cell like "3M" or a header like "T (days)" gives the unit."""
+        column = self.column(name)
+        cells, index = column.distinct
+        per_year = np.full(len(cells), 365.0 if name == "days" else 1.0)
+        for count, unit in _TIME_UNITS.items():
+            heading = rf"(?i)^({unit})$|[(\[\uff08](in )?({unit})[)\]\uff09]"
+            if any(re.search(heading, header) for header in column.stack):
+                per_year[:] = count
+        for count, unit in _TIME_UNITS.items():
+            pattern = rf"(?i)(\d) ?({unit})$"
+            per_year[pc.match_substring_regex(cells, pattern).to_numpy(False)] = count
+            cells = pc.replace_substring_regex(cells, pattern, r"\1")
+        return self._parsed(column, lambda _: self._numbers(cells)) / per_year[index]
+
+    @cached_property
+    def date_orders(self) -> list[str]:
+        """The orders of day, month and year that all the table's dates allow."""
+        if self.date_order:
+            return [self.date_order]
+        dated = [column for column in self.columns if column.name in _DATED]
+        open_to_doubt = r"^\D*\d\d?\D+\d\d?\D+\d|^\d{6}$"
+        return _dates.orders_allowed(
+            cell
+            for cells in (column.distinct[0] for column in dated)
+            for cell in cells.filter(pc.match_substring_regex(cells, open_to_doubt)).to_pylist()
+        )
+
+    def dates(self, name: str | Column, zone: str | None = None) -> Moments:
+        """A column as moments, NaT where missing. Those with a zone are moved to `zone`."""
+
+        def parse(cell: str) -> object:
+            found = _dates.readings(cell)
+            plain = len(found) == len(_dates.ORDERS) and len(set(found.values())) == 1
+            orders = ["ymd"] if plain else self.date_orders or _dates.orders_allowed([first])
+            return _dates.wall_clock(_dates.settle(cell, found, orders), zone)
+
+        # Where the dates contradict each other, the error falls on one that the first rules out.
+        first = self.column(name).cells[0].as_py()
+        return self._each(name, parse, "datetime64[us]")
+
+    def words(self, name: str | Column, choices: Mapping[str, str] | None = None) -> Words:
+        """A column as text, None where missing. `choices` maps each allowed spelling to a word."""
+
+        def parse(cell: str) -> str:
+            if choices is None:
+                return unicodedata.normalize("NFC", cell.removeprefix("'"))
+            word = "-1" if cell in ("-1", "-1.0") else key(cell.removesuffix(".0"))
+            if word not in choices:
+                allowed = " or ".join(map(repr, dict.fromkeys(choices.values())))
+                raise InputError(f"{cell[:60]!r} is not {allowed}.")
+            return choices[word]
+
+        return self._each(name, parse, "object")
+
+    def holds_numbers(self, name: str | Column) -> bool:
+        """Whether most of the first different cells of a column are numbers."""
+        cells = self.column(name).distinct[0][:20].to_pylist()
+        cells = [cell for cell in cells if not _numbers.is_missing(cell)]
+        return sum(bool(_numbers.readings(cell)) for cell in cells) > len(cells) / 2
+
+    def holds_dates(self, name: str | Column) -> bool:
+        """Whether a column's first value is a date."""
+        cells = (cell.as_py() for cell in self.column(name).distinct[0])
+        return bool(_dates.readings(next((c for c in cells if not _numbers.is_missing(c)), "")))
+
+
+# A percent sign above one of these belongs to a neighbouring column or to a title.
+_AMOUNTS = ("strike", "spot", "bid", "ask", "price", "last", "close", "running_max", "maturity")
+
+
+def read_table(
+    source: Source,
+    kind: str = "contracts",
+    *,
+    columns: Mapping[str, str] | None = None,
+    date_order: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Table:
+    """Find the table in a CSV, TSV, Excel or Parquet file or a DataFrame, and name its columns.
+
+    Parameters
+    ----------
+    kind
+        Whose header synonyms apply: "contracts", "quotes", "panel", "prices", "curve" or
+        "dividends".
+    columns
+        Our name to the file's header, for headers that are not known synonyms.
+    date_order
+        "dmy", "mdy" or "ymd", where the dates themselves do not settle it.
+    decimal
+        "point" or "comma", where the numbers themselves do not settle it.
+    sheet
+        The sheet to read. By default, all those that share the best header.
+    """
+    if decimal is not None and decimal not in _numbers.MARKS:
+        raise unknown_name("There is no decimal mark", decimal, _numbers.MARKS)
+    date_order = _dates.check_order(date_order)
+    vocabulary = Vocabulary(kind, columns)
+    name = "The DataFrame" if isinstance(source, pd.DataFrame) else str(source)
+    try:
+        grids = read_grids(source, vocabulary.score)
+        if sheet is not None and sheet not in (sheets := [grid.sheet for grid in grids]):
+            raise unknown_name("There is no sheet", sheet, sheets)
+        blocks, notes = _blocks([g for g in grids if sheet in (None, g.sheet)], vocabulary)
+        headers = [header for stack in blocks[0].stacks for header in stack if header]
+        for theirs in (columns or {}).values():
+            if key(theirs) not in map(key, headers):
+                raise unknown_name("There is no column", theirs, headers)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    stacks = blocks[0].stacks
+    return Table(
+        name,
+        [
+            Column(stack, pa.concat_arrays([block.columns[i] for block in blocks]), meaning)
+            for i, (stack, meaning) in enumerate(
+                zip(stacks, vocabulary.assign(stacks), strict=True)
+            )
+        ],
+        np.concatenate([block.lines for block in blocks]),
+        Column(("heading",), pa.concat_arrays([block.labels for block in blocks]), None),
+        vocabulary,
+        [row for block in blocks for row in block.margins],
+        notes,
+        date_order,
+        _numbers.MARKS.get(decimal or ""),
+        grids[0].typed,
+    )
+
+
+def _blocks(grids: list, vocabulary: Vocabulary) -> tuple[list[Block], list[str]]:
+    """The tables to read, which share one header, and notes on what is left out."""
+    found, errors = [], []
+    for grid in grids:
+        try:
+            block = find_block(grid, vocabulary)
+        except InputError as error:
+            errors.append(error)
+        else:
+            found += [block] if block and len(block.lines) else []
+    if not found:
+        raise errors[0] if errors else InputError("The table is empty: it has no rows of data.")
+    best = max(found, key=lambda block: block.score)
+    header = [key(stack[0]) for stack in best.stacks]
+    blocks = [block for block in found if [key(stack[0]) for stack in block.stacks] == header]
+    sheets = [block.sheet for block in blocks]
+    for block in found:
+        if block.score == best.score and block.sheet not in sheets:
+            raise InputError(
+                f"The sheets {best.sheet!r} and {block.sheet!r} hold different tables. "
+                "Choose one with --sheet."
+            )
+    notes = []
+    if others := [repr(grid.sheet) for grid in grids if grid.columns and grid.sheet not in sheets]:
+        notes.append(f"Sheets with other contents were not read: {listed(others)}.")
+    if skipped := [line for block in blocks for line in block.skipped]:
+        notes.append(f"Rows of text or totals were not read as data: {listed(skipped)}.")
+    return blocks, notes
+
+
+def listed(items: Sequence[object], most: int = 5) -> str:
+    """ "1, 2, 3, 4, 5 and 7 more"."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more

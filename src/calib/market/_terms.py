@@ -1,0 +1,73 @@
+"""The columns that describe an option, in any kind of table."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from calib.pricing import Floats, check_positive
+from calib.pricing._contracts import MAX_MATURITY
+
+from ._table import Table, Words
+
+
+def _spellings(**words: str) -> dict[str, str]:
+    return {spelling: word for word, spellings in words.items() for spelling in spellings.split()}
+
+
+TYPES = _spellings(
+    call="call calls c ce calloption 认购 认购期权 看涨 看涨期权 购 买权",
+    put="put puts p pe putoption 认沽 认沽期权 看跌 看跌期权 沽 卖权",
+    lookback_put="lookbackput lookback 回望看跌 回望看跌期权",
+)
+EXERCISES = _spellings(
+    american="american amer am a 美式 美式期权", european="european euro eur eu e 欧式 欧式期权"
+)
+SETTLEMENTS = _spellings(open="open am 1 true", close="close pm 0 false")
+_IS_CALL = _spellings(call="1 true yes", put="0 false no -1")
+
+
+def with_expiry_named(table: Table) -> Table:
+    """Files head both dates and durations "maturity" or "expiry": go by what the cells hold."""
+    if "expiry" not in table and table.holds_dates("maturity"):
+        return table.renamed("maturity", "expiry")
+    if "expiry" in table and "maturity" not in table and not table.holds_dates("expiry"):
+        first = table.column("expiry").cells[0].as_py()
+        # A whole number could count days as well as years.
+        if first[:1].isdigit() and len(first) < 20 and (first[-1] in "DWMYdwmy" or first[0] == "0"):
+            return table.renamed("expiry", "maturity")
+    return table
+
+
+def types(table: Table) -> Words:
+    """ "call", "put" or "lookback_put"; None where the table does not say."""
+    is_flag = "is" in table.column("type").stack[0].lower()
+    return table.words("type", TYPES | _IS_CALL if is_flag else TYPES)
+
+
+def checked(table: Table, values: Floats, check: Callable[[Floats], None]) -> Floats:
+    """`values`, a column of `table`, after `check` has passed those that are not missing."""
+    present = np.flatnonzero(~np.isnan(values))
+    with table.located(present):
+        check(values[present])
+    return values
+
+
+def positive(table: Table, name: str) -> Floats:
+    """The column `name`, which holds positive numbers or nothing."""
+    return checked(table, table.numbers(name), lambda v: check_positive(name.replace("_", " "), v))
+
+
+def typed_maturity(table: Table) -> Floats:
+    """Years from a column of maturities or of days; NaN where there is neither."""
+    return table.years("maturity" if "maturity" in table else "days")
+
+
+def within_limit(table: Table, years: Floats) -> Floats:
+    """`years`, unless one is so large that it must count something else."""
+    table.require(
+        ~(years > MAX_MATURITY),
+        f"The maturity is {{:g}}, over the limit of {MAX_MATURITY:g}. Maturities are in years: "
+        "for days, pass --column days=HEADER.",
+        years,
+    )
+    return years

@@ -8,7 +8,7 @@ from calib.pricing import Curve, Dividends, Flags, Floats, Market
 from calib.pricing._market import RATE_LIMITS
 from calib.runtime import InputError, require
 
-from . import _parity, _smoothing
+from . import _parity, _smoothing, _spot
 from ._chain import Chain
 from ._parity import Estimates
 from ._valuing import Valuer
@@ -18,7 +18,6 @@ MAX_EXPIRIES = 2_000
 HALF_A_DAY = 0.5 / 365
 _ROUNDS = 8
 _SETTLED = 2e-6
-_STALE_DEVIATIONS = 3.0
 # Forwards this close, as a fraction, are the same forward.
 SAME_FORWARD = 1e-3
 
@@ -69,14 +68,23 @@ def imply_market(chain: Chain, given: Given, stated: Flags, priced: Flags) -> Ma
             found |= _parity.forwards_from_wings(chain, prices, discount, wings)
         return found
 
+    def market_of(found: Estimates) -> Market:
+        if not found:
+            return _market_as_given(given, rate)
+        if given.on_futures:
+            return _futures_market(given, rate, found)
+        first = float(np.exp(-rate.integral(found.maturity[0])))
+        whole = _spot.before_dividend(chain, priced, given.spot, found[:1], first)
+        return _spot_market(given, rate, found, whole)
+
     found = estimates(chain.mid)
-    market = _market(given, rate, found)
+    market = market_of(found)
     for _ in range(_ROUNDS if early.size else 0):
         valuer = Valuer(chain, market, given.on_futures)
         prices = chain.mid.copy()
         prices[early] = valuer.european(early, valuer.implied_vol(early))
         found = estimates(prices) or found
-        before, market = market, _market(given, rate, found)
+        before, market = market, market_of(found)
         moved = np.log(market.forward(found.maturity) / before.forward(found.maturity))
         if np.all(np.abs(moved) < np.maximum(found.error / 4, _SETTLED)):
             break
@@ -116,43 +124,42 @@ def _rate(chain: Chain, given: Given, found: Estimates) -> Curve:
     raise InputError(f"{cause} Pass --rate with a decimal, such as 0.043, or a curve file.")
 
 
-def _market(given: Given, rate: Curve, found: Estimates) -> Market:
-    """The market whose forwards pass through `found`."""
-    if not found:
-        if given.spot is None:
-            raise InputError("There is no spot, and the quotes do not imply one. Pass --spot.")
-        carry = rate if given.on_futures else given.dividend_yield or 0.0
-        return Market(given.spot, rate, carry, given.dividends)
+def _market_as_given(given: Given, rate: Curve) -> Market:
+    if given.spot is None:
+        raise InputError("There is no spot, and the quotes do not imply one. Pass --spot.")
     if given.on_futures:
-        return _futures_market(given, rate, found)
+        return Market(given.spot, rate, rate)
+    return Market(given.spot, rate, given.dividend_yield or 0.0, given.dividends)
+
+
+def _spot_market(given: Given, rate: Curve, found: Estimates, certain: float | None) -> Market:
+    """The market whose forwards pass through `found`. A `certain` spot is not questioned."""
     times = found.maturity
-    spot = given.spot or float(np.exp(found.value[0]))
+    spot = certain or given.spot or float(np.exp(found.value[0]))
     market = Market(spot, rate, given.dividend_yield or 0.0, given.dividends)
-    # The share of the spot that cash dividends take depends a little on the spot and the yield.
-    for _ in range(4 if given.dividends else 1):
+
+    def net_of(market: Market) -> Estimates:
         growth = market.forward(times) / market.spot
         require(growth > 0, "The dividends add up to more than the spot. Check their units.")
         if given.dividend_yield is None:
             growth *= np.exp(market.dividend_yield.integral(times))
-        net = Estimates(times, found.value - np.log(growth), found.error)
-        spot = _spot(given.spot, net)
+        return Estimates(times, found.value - np.log(growth), found.error)
+
+    if certain:
+        dividends = _spot.bridging(given.dividends, certain, net_of(market))
+        market = Market(certain, rate, market.dividend_yield, dividends)
+    # The share of the spot that cash dividends take depends a little on the spot and the yield.
+    for _ in range(5 if market.dividends else 1):
+        net = net_of(market)
+        spot = certain or _spot.choose(given.spot, net)
         carry = given.dividend_yield or _yields(times, -_smoothing.smooth_carry(net, np.log(spot)))
-        market = Market(spot, rate, carry, given.dividends)
+        market = Market(spot, rate, carry, market.dividends)
     return market
 
 
 def _yields(times: Floats, integrals: Floats) -> Curve:
     low, high = RATE_LIMITS
     return Curve(times, np.clip(integrals / times, 0.999 * low, 0.999 * high))
-
-
-def _spot(given: float | None, net: Estimates) -> float:
-    implied, error = _smoothing.log_spot(net)
-    # However unsure the implied spot, no yield could bridge more than this by the first expiry.
-    bridge = -0.8 * RATE_LIMITS[0] * net.maturity[0] + _STALE_DEVIATIONS * net.error[0]
-    if given and abs(np.log(given) - implied) <= min(_STALE_DEVIATIONS * error, bridge):
-        return given
-    return float(np.exp(implied))
 
 
 def _futures_market(given: Given, rate: Curve, found: Estimates) -> Market:
@@ -204,6 +211,16 @@ def _describe(
             f"The given spot, {given.spot:g}, is {given.spot / market.spot - 1:+.2%} from the "
             f"{implied} that the options imply. It looks stale, so {implied} is used."
         ]
+    if len(market.dividends) > len(given.dividends):
+        notes.append(
+            f"Calls deep in the money show a dividend of about {market.dividends.amounts[0]:.3g} "
+            "before the first expiry, which is included. Pass --dividends for a whole schedule."
+        )
+    elif market.dividends and market.dividends != given.dividends:
+        notes.append(
+            f"The options put the first dividend at {market.dividends.amounts[0]:.3g}, which is "
+            f"used in place of {given.dividends.amounts[0]:g}."
+        )
     if given.dividend_yield is not None and not given.on_futures:
         misses = _misses(market, found)
         if misses.max() > SAME_FORWARD:

@@ -1,13 +1,10 @@
 """Tables of contracts to price."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-
-from calib.runtime import InputError
 
 from . import _terms
 from ._headers import own_name
@@ -76,6 +73,4 @@ def _parse(table: Table, name: str) -> np.ndarray:
             return _terms.within_limit(table, _terms.typed_maturity(table))
     if name in _NUMBERS:
         return table.numbers(name)
-    with suppress(InputError):
-        return table.numbers(name)
-    return table.words(table.named(name)[0])
+    return _terms.numbers_or_words(table, table.column(name))

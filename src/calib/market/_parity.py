@@ -105,7 +105,7 @@ def rates(chain: Chain, calls: Ints, puts: Ints) -> Estimates:
     discount = medians(_long_slopes(group, strike, gap), group)
     residual = gap + discount[group] * strike
     residual -= medians(residual, group)[group]
-    floor = np.where(typical > 0, 0.02, _ROUNDING * medians(strike, group))
+    floor = np.where(typical > 0, 0.1, _ROUNDING * medians(strike, group))
     with np.errstate(divide="ignore", invalid="ignore"):
         for _ in range(3):
             scale = np.maximum(_MAD_TO_SD * medians(np.abs(residual) / width, group), floor)

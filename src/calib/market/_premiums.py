@@ -149,7 +149,7 @@ def unscale_strikes(chain: Chain, options: QuoteOptions, spot: float | None, pri
             ratio = 1 / slope
         elif spot and strikes.min() < 10 * spot:
             ratio = np.nan
-        scale = next((each for each in (100, 1000) if 0.4 < ratio / each < 2.5), None)
+        scale = _terms.strike_scale(ratio)
     if scale is not None and scale != 1:
         chain.strike = chain.strike / scale
         chain.notes.append(f"The file's strikes are divided by {scale:g}.")

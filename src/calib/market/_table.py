@@ -371,7 +371,7 @@ def _blocks(grids: list, vocabulary: Vocabulary) -> tuple[list[Block], list[str]
     return blocks, notes
 
 
-def listed(items: Sequence[object], most: int = 5) -> str:
+def listed(items: Sequence[object] | np.ndarray, most: int = 5) -> str:
     """ "1, 2, 3, 4, 5 and 7 more"."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + more

@@ -1,13 +1,15 @@
 """The columns that describe an option, in any kind of table."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from calib.pricing import Floats, check_positive
 from calib.pricing._contracts import MAX_MATURITY
+from calib.runtime import InputError
 
-from ._table import Table, Words
+from ._table import Column, Table, Words
 
 
 def _spellings(**words: str) -> dict[str, str]:
@@ -55,6 +57,18 @@ def checked(table: Table, values: Floats, check: Callable[[Floats], None]) -> Fl
 def positive(table: Table, name: str) -> Floats:
     """The column `name`, which holds positive numbers or nothing."""
     return checked(table, table.numbers(name), lambda v: check_positive(name.replace("_", " "), v))
+
+
+def numbers_or_words(table: Table, column: Column) -> np.ndarray:
+    """A column that is not ours: as numbers if all of it is, and otherwise as text."""
+    with suppress(InputError):
+        return table.numbers(column)
+    return table.words(column)
+
+
+def strike_scale(ratio: float) -> int | None:
+    """100 or 1000, if typical strikes are about that many times what they should be."""
+    return next((scale for scale in (100, 1000) if 0.4 < ratio / scale < 2.5), None)
 
 
 def typed_maturity(table: Table) -> Floats:

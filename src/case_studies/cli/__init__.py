@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from . import _quotes
+from . import _allocate, _quotes
 
 app = typer.Typer(
     help="Bayesian calibration of option models.",
@@ -14,6 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(_quotes.quotes)
+app.command()(_allocate.allocate)
 
 
 def main() -> None:

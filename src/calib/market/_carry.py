@@ -68,26 +68,24 @@ def imply_market(chain: Chain, given: Given, stated: Flags, priced: Flags) -> Ma
             found |= _parity.forwards_from_wings(chain, prices, discount, wings)
         return found
 
-    def market_of(found: Estimates) -> Market:
-        if not found:
-            return _market_as_given(given, rate)
-        if given.on_futures:
-            return _futures_market(given, rate, found)
-        first = float(np.exp(-rate.integral(found.maturity[0])))
-        whole = _spot.before_dividend(chain, priced, given.spot, found[:1], first)
-        return _spot_market(given, rate, found, whole)
+    def settled(found: Estimates, certain: float | None) -> tuple[Market, Estimates]:
+        market = _market(given, rate, found, certain)
+        for _ in range(_ROUNDS if early.size else 0):
+            valuer = Valuer(chain, market, given.on_futures)
+            prices = chain.mid.copy()
+            prices[early] = valuer.european(early, valuer.implied_vol(early))
+            found = estimates(prices) or found
+            before, market = market, _market(given, rate, found, certain)
+            moved = np.log(market.forward(found.maturity) / before.forward(found.maturity))
+            if np.all(np.abs(moved) < np.maximum(found.error / 4, _SETTLED)):
+                break
+        return market, found
 
-    found = estimates(chain.mid)
-    market = market_of(found)
-    for _ in range(_ROUNDS if early.size else 0):
-        valuer = Valuer(chain, market, given.on_futures)
-        prices = chain.mid.copy()
-        prices[early] = valuer.european(early, valuer.implied_vol(early))
-        found = estimates(prices) or found
-        before, market = market, market_of(found)
-        moved = np.log(market.forward(found.maturity) / before.forward(found.maturity))
-        if np.all(np.abs(moved) < np.maximum(found.error / 4, _SETTLED)):
-            break
+    market, found = settled(estimates(chain.mid), None)
+    if found and not given.on_futures and chain.is_american.any():
+        spot = _spot.before_dividend(chain, priced, given.spot, market, found.maturity[0])
+        if spot not in (None, market.spot):
+            market, found = settled(found, spot)
     _check_reach(given, market, found)
     chain.notes.extend(_describe(given, market, found, known, bool(early.size), len(calls) > 0))
     return market
@@ -124,7 +122,11 @@ def _rate(chain: Chain, given: Given, found: Estimates) -> Curve:
     raise InputError(f"{cause} Pass --rate with a decimal, such as 0.043, or a curve file.")
 
 
-def _market_as_given(given: Given, rate: Curve) -> Market:
+def _market(given: Given, rate: Curve, found: Estimates, certain: float | None) -> Market:
+    if found and given.on_futures:
+        return _futures_market(given, rate, found)
+    if found:
+        return _spot_market(given, rate, found, certain)
     if given.spot is None:
         raise InputError("There is no spot, and the quotes do not imply one. Pass --spot.")
     if given.on_futures:

@@ -19,13 +19,16 @@ _EXPLAINED = 3
 
 
 def check_quotes(chain: Chain) -> None:
-    """Leave out what is plain without a market: one-sided, crossed and repeated quotes."""
+    """Leave out what is plain without a market: one-sided and crossed quotes."""
     two_way = ~(np.isnan(chain.bid) & np.isnan(chain.ask))
     chain.leave_out(two_way & ~(chain.bid > 0), "no bid")
     chain.leave_out(two_way & ~(chain.ask > 0), "no ask")
     chain.leave_out(~(chain.mid > 0), "no price")
     chain.leave_out(chain.bid > chain.ask, "crossed")
 
+
+def duplicates(chain: Chain) -> Ints:
+    """The quotes still in, other than the best of each contract."""
     # A lookback may be observed many times with noise, so only an exact repeat is a duplicate.
     own = (chain.running_max, chain.spot, chain.mid)
     terms = [np.where(chain.is_lookback, np.nan_to_num(column), 0.0) for column in own]
@@ -35,7 +38,7 @@ def check_quotes(chain: Chain) -> None:
     # Of one contract's quotes, the latest is kept, then the tightest, then the first.
     preference = [chain.ask - chain.bid, -np.maximum(chain.stamp.astype(np.int64), 0)]
     rows = rows[np.lexsort([column[rows] for column in preference + terms])]
-    chain.leave_out(rows[1:][same_as_next(rows, *terms)], "duplicate")
+    return rows[1:][same_as_next(rows, *terms)]
 
 
 def filter_expiries(chain: Chain, options: QuoteOptions) -> Flags:
@@ -70,7 +73,9 @@ def filter_expiries(chain: Chain, options: QuoteOptions) -> Flags:
     return wanted
 
 
-def check_against_market(valuer: Valuer, options: QuoteOptions, quoted_vol: Flags) -> None:
+def check_against_market(
+    valuer: Valuer, options: QuoteOptions, quoted_vol: Flags, repeats: bool
+) -> None:
     """Fill in implied volatilities, and leave out the calls and puts that the market rules out."""
     chain, market = valuer.chain, valuer.market
     forward = market.forward(np.where(chain.ok, chain.maturity, 0.0))
@@ -82,6 +87,9 @@ def check_against_market(valuer: Valuer, options: QuoteOptions, quoted_vol: Flag
     rows = np.flatnonzero(chain.listed & ~quoted_vol)
     chain.implied_vol[rows] = valuer.implied_vol(rows)
     chain.leave_out(chain.listed & ~(chain.implied_vol > 0), NO_INFORMATION)
+    # Only now, so that an unusable quote cannot displace a sound one of the same contract.
+    if repeats:
+        chain.leave_out(duplicates(chain), "duplicate")
     if options.min_maturity is None and options.expiries is None:
         last_hours = (chain.maturity < HALF_A_DAY) & ~np.isnat(chain.expiry)
         if (chain.listed & ~last_hours).any():

@@ -4,7 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib.resources import files
 
@@ -41,6 +41,7 @@ def own_name(header: str) -> str:
     return re.sub(r"\W+", "_", _undecorated(header).casefold()).strip("_")
 
 
+@lru_cache(maxsize=4096)
 def _undecorated(header: str) -> str:
     return _DECORATION.sub("", unicodedata.normalize("NFKC", header))
 
@@ -73,6 +74,22 @@ def _synonyms(kind: str) -> dict[str, list[str]]:
     }
 
 
+@cache
+def _meanings(kind: str) -> Mapping[str, Sequence[Meaning]]:
+    plain: dict[str, list[Meaning]] = {}
+    for name, words in _synonyms(kind).items():
+        for rank, word in enumerate(words):
+            plain.setdefault(word, []).append(Meaning(name, rank))
+    sided: dict[str, Sequence[Meaning]] = {}
+    for side, marks in _SIDES.items() if kind == "quotes" else ():
+        for word, meanings in plain.items():
+            if len(word) > 1 and meanings[0].name != "type":
+                both = [spelling for mark in marks for spelling in (mark + word, word + mark)]
+                sided |= dict.fromkeys(both, tuple(replace(each, side=side) for each in meanings))
+        sided |= dict.fromkeys(marks, (Meaning(OPTION, 0, side),))
+    return sided | plain
+
+
 class Vocabulary:
     """The column names of one kind of table, with the user's own `columns` (ours: theirs) first."""
 
@@ -81,16 +98,13 @@ class Vocabulary:
             raise unknown_name("There is no kind of table", kind, _KINDS)
         self.kind = kind
         self.names = list(_synonyms(kind))
-        self._meanings: dict[str, list[Meaning]] = {}
-        for name, words in _synonyms(kind).items():
-            for rank, word in enumerate(words):
-                self._meanings.setdefault(word, []).append(Meaning(name, rank))
+        self._known = _meanings(kind)
         self._chosen = {
             key(theirs) or theirs: self._ours(ours) for ours, theirs in (columns or {}).items()
         }
 
     def _ours(self, ours: str) -> Meaning:
-        for meaning in self._lookup(key(ours)):
+        for meaning in self._known.get(key(ours), ()):
             return Meaning(meaning.name, -1, meaning.side)
         # A contracts table may hold the parameters of any model.
         if self.kind != "contracts":
@@ -98,31 +112,20 @@ class Vocabulary:
         self.names.append(own_name(ours))
         return Meaning(own_name(ours), -1)
 
-    def _lookup(self, word: str) -> list[Meaning]:
-        if word in self._meanings or self.kind != "quotes":
-            return self._meanings.get(word, [])
-        for side, marks in _SIDES.items():
-            if word in marks:
-                return [Meaning(OPTION, 0, side)]
-            for mark in marks:
-                for rest in (word.removeprefix(mark), word.removesuffix(mark)):
-                    if len(rest) > 1 and rest in self._meanings:
-                        return [Meaning(m.name, m.rank, side) for m in self._meanings[rest]]
-        return []
-
-    def meanings(self, header: str) -> list[Meaning]:
+    def meanings(self, header: str) -> Sequence[Meaning]:
         """Every reading of `header`; none if it is not a known name."""
         if chosen := self._chosen.get(key(header) or header):
             return [chosen]
-        return self._lookup(key(_undecorated(header))) or self._lookup(key(header))
+        return self._known.get(key(_undecorated(header))) or self._known.get(key(header), ())
 
     def score(self, row: Iterable[str]) -> int:
         """How many different names a row of headers holds."""
-        return len({found[0].name for cell in row if cell and (found := self.meanings(cell))})
+        worded = (cell for cell in row if cell and (self._chosen or not cell[0].isdigit()))
+        return len({found[0].name for cell in worded if (found := self.meanings(cell))})
 
     def assign(self, stacks: Sequence[Sequence[str]]) -> list[Meaning | None]:
         """Give each name to its best columns. A column's stack is its headers, main one first."""
-        readings = [next(filter(None, map(self.meanings, stack)), []) for stack in stacks]
+        readings = [next(filter(None, map(self.meanings, stack)), ()) for stack in stacks]
         assigned: list[Meaning | None] = [None] * len(stacks)
         for name in [*self.names, OPTION]:
             claims = [

@@ -56,8 +56,17 @@ def _filled(row: list[str]) -> list[str]:
     return [cell for cell in row if cell]
 
 
+def _taken(cells: pa.Array, positions: Ints) -> pa.Array:
+    """The cells at rising `positions`, without a copy if those have no gaps."""
+    if positions.size and positions[-1] - positions[0] == positions.size - 1:
+        return cells.slice(positions[0], positions.size)
+    return cells.take(positions)
+
+
 def _rows(columns: list[pa.Array], positions: Ints) -> list[list[str]]:
-    cells = [column.take(positions).to_pylist() for column in columns]
+    if not positions.size:
+        return []
+    cells = [_taken(column, positions).to_pylist() for column in columns]
     return [list(row) for row in zip(*cells, strict=True)]
 
 
@@ -94,7 +103,7 @@ def find_block(grid: Grid, vocabulary: Vocabulary) -> Block | None:
     _check_overflow(grid, filled[:, rows], rows, stacks)
     return Block(
         [stacks[i] for i in kept],
-        [columns[i].take(rows) for i in kept],
+        [_taken(columns[i], rows) for i in kept],
         grid.lines[rows],
         labels,
         [_filled(row) for row in head[:main]] + margins,
@@ -115,10 +124,16 @@ def _header_row(head: list[list[str]], vocabulary: Vocabulary) -> int:
         # Numbers may head columns, as tickers do in Asia, but then a name must lead the row.
         named = len(worded) > len(cells) / 2 or vocabulary.score(cells[:1])
         if named and row not in head[:i] and (score or not _is_data(row)):
-            merits[i] = (score, len(cells), -i if _is_data(row) else i)
+            known = sum(bool(vocabulary.meanings(cell)) for cell in worded)
+            merits[i] = (score, known, len(cells), -i if _is_data(row) else i)
     if not merits:
         raise InputError("It has no header row. Add one that names the columns.")
-    return max(merits, key=merits.__getitem__)
+    best = max(merits, key=merits.__getitem__)
+    # Names under the gaps of a row show that its own cells span several columns.
+    if best + 1 in merits and merits[best + 1][0]:
+        pairs = list(zip(head[best], head[best + 1], strict=True))[1:]
+        return best + any(not high and vocabulary.meanings(low) for high, low in pairs)
+    return best
 
 
 def _continues_header(row: list[str], vocabulary: Vocabulary) -> bool:
@@ -156,7 +171,7 @@ def _set_aside(
     aside = np.zeros(len(body), dtype=bool)
     for column in np.unique(first):
         which = np.flatnonzero(first == column)
-        cells = columns[column].take(body[which])
+        cells = _taken(columns[column], body[which])
         pattern = _SUMMARY + (f"|^{re.escape(header[column])}$" if header[column] else "")
         aside[which] = pc.match_substring_regex(cells, pattern).to_numpy(False)
     if (width := len(_filled(header))) == 1:

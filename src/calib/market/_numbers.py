@@ -70,8 +70,8 @@ def parse_numbers(
     Without a `mark`, "1,234" is settled by the other cells, and then by `table_marks()`.
     An error's position is the cell's.
     """
-    if (mark != "," or typed) and (plain := _plain(cells, typed or mark == ".")) is not None:
-        return plain
+    if (values := plain(cells, mark, typed)) is not None:
+        return values
     texts = cells.to_pylist()
     found = [readings(text) for text in texts]
     shown = {mark} if mark else {next(iter(each)) for each in found if len(each) == 1}
@@ -96,17 +96,25 @@ def parse_numbers(
     return values
 
 
-def _plain(cells: pa.Array, point_is_decimal: bool) -> Floats | None:
-    """The quick way, for cells that a program wrote."""
+def plain(cells: pa.Array, mark: str | None, typed: bool) -> Floats | None:
+    """The quick way, for cells that a program wrote; None if these need a closer look."""
+    if mark == "," and not typed:
+        return None
+    blank = pc.equal(cells, "")
+    filled = pc.if_else(blank, None, cells) if blank.true_count else cells
     try:
-        blank = pc.is_in(cells, pa.array(["", "-", "--", "NA", "N/A"]))
-        values = pc.cast(pc.if_else(blank, None, cells), pa.float64()).to_numpy(False)
+        # Failing is slow, so a few cells go first.
+        pc.cast(filled[:20], pa.float64())
+        values = pc.cast(filled, pa.float64()).to_numpy(False, writable=True)
     except pa.ArrowInvalid:
         return None
     if np.isinf(values).any():
         return None
-    if not point_is_decimal:
-        pointed = cells.filter(pc.match_substring(cells, "."))
-        if pc.all(pc.match_substring_regex(pointed, _EITHER_WAY)).as_py():
-            return None
-    return values
+    if typed or mark or _shows_point(cells[:20]) or _shows_point(cells):
+        return values
+    return None if pc.match_substring(cells, ".").true_count else values
+
+
+def _shows_point(cells: pa.Array) -> bool:
+    pointed = cells.filter(pc.match_substring(cells, "."))
+    return pc.match_substring_regex(pointed, _EITHER_WAY).false_count > 0

@@ -1,9 +1,9 @@
 """What put-call parity, call − put = discount × (forward − strike), says at each maturity."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
 from calib.pricing import Flags, Floats, Ints, black_implied_vol
 
@@ -42,7 +42,14 @@ NOTHING = Estimates(np.empty(0), np.empty(0), np.empty(0))
 
 def medians(values: Floats, groups: np.ndarray) -> Floats:
     """The median of each group, in the groups' sorted order, ignoring NaN."""
-    return pd.Series(values).groupby(groups).median().to_numpy()
+    order = np.argsort(groups, kind="stable")
+    groups, values = groups[order], values[order]
+    edges = np.flatnonzero(np.append(np.diff(groups, prepend=-np.inf), 1))
+    for start, end in pairwise(edges.tolist()):
+        values[start:end].sort()
+    starts = edges[:-1]
+    count = np.diff(np.append(0, np.cumsum(~np.isnan(values)))[edges])
+    return (values[starts + np.maximum(count - 1, 0) // 2] + values[starts + count // 2]) / 2
 
 
 def group_median(values: Floats, groups: np.ndarray) -> Floats:

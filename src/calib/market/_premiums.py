@@ -145,9 +145,10 @@ def unscale_strikes(chain: Chain, options: QuoteOptions, spot: float | None, pri
     if scale is None and chain.listed.any():
         strikes = chain.strike[chain.listed]
         ratio = float(np.median(strikes)) / spot if spot else np.nan
-        if priced and not ratio < 10 and (slope := _parity.typical_slope(chain)) > 0:
+        dwarfed = not np.nanmax(chain.mid[chain.listed], initial=0) > strikes.max() / 50
+        if priced and dwarfed and not ratio < 10 and (slope := _parity.typical_slope(chain)) > 0:
             ratio = 1 / slope
-        elif spot and strikes.min() < 10 * spot:
+        elif (priced and not dwarfed) or (spot and strikes.min() < 10 * spot):
             ratio = np.nan
         scale = _terms.strike_scale(ratio)
     if scale is not None and scale != 1:

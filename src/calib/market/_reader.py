@@ -1,5 +1,6 @@
 """`read_quotes`: the steps from a file to `Quotes`, in order."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,9 @@ def read_quotes(source: Source, **options: Any) -> Quotes:
         sheet=chosen.sheet,
     )
     table = _terms.with_expiry_named(one_row_an_option(table))
-    if "spot" not in table and table.holds_numbers("underlying") and _is_price(table):
+    # A number under "Underlying" is its price, unless it is a Chinese ticker of six digits.
+    named = re.fullmatch(r"\d{6}", table.column("underlying").first)
+    if "spot" not in table and table.holds_numbers("underlying") and not named:
         table = table.renamed("underlying", "spot")
     chain = Chain(table)
     quoted_vol = _premiums.read_premiums(chain)
@@ -61,16 +64,19 @@ def read_quotes(source: Source, **options: Any) -> Quotes:
 
     # All expiries speak of one spot, but an unwanted one may belong to another future.
     live &= wanted | (not given.on_futures)
-    with table.located(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+    with table.located(positions=()), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         priced = live & chain.listed & ~quoted_vol
-        market = imply_market(chain, given, live & ~chain.is_lookback, priced)
+        repeated = _cleaning.duplicates(chain)
+        distinct = priced.copy()
+        distinct[repeated] = False
+        market = imply_market(chain, given, live & ~chain.is_lookback, distinct)
         chain.leave_out(~wanted, "expiry filtered out")
         valuer = Valuer(chain, market, given.on_futures)
         _price_volatilities(valuer, np.flatnonzero(quoted_vol & live), untyped)
         _move_to_one_forward(valuer, np.flatnonzero(priced & ~chain.is_american), given)
         for column in (chain.bid, chain.ask, chain.mid):
             column[quoted_vol & ~live] = np.nan
-        _cleaning.check_against_market(valuer, chosen, quoted_vol)
+        _cleaning.check_against_market(valuer, chosen, quoted_vol, bool(repeated.size))
     path = None if isinstance(source, pd.DataFrame) else str(source)
     return Quotes(
         _frame(valuer, identity, live),
@@ -82,12 +88,6 @@ def read_quotes(source: Source, **options: Any) -> Quotes:
         tuple(chain.notes),
         identity.venue.name,
     )
-
-
-def _is_price(table: Any) -> bool:
-    """Asian tickers are numbers too, of six digits."""
-    first = table.column("underlying").cells[0].as_py()
-    return not (first.isdigit() and len(first) == 6)
 
 
 def _given(
@@ -132,6 +132,7 @@ def _price_volatilities(valuer: Valuer, rows: Ints, untyped: Flags) -> None:
 def _move_to_one_forward(valuer: Valuer, rows: Ints, given: Given) -> None:
     """Move rows quoted at their own forward to their expiry's, at the same volatility."""
     chain = valuer.chain
+    rows = rows[~np.isnan(chain.forward[rows])]
     common = valuer.market.forward(chain.maturity[rows])
     moved = np.abs(chain.forward[rows] / common - 1) > 1e-9
     if given.dividend_yield is not None or not moved.any():
@@ -148,7 +149,7 @@ def _move_to_one_forward(valuer: Valuer, rows: Ints, given: Given) -> None:
 
 
 def _text(words: list[Any], index: Ints) -> pd.api.extensions.ExtensionArray:
-    return pd.array(pa.array(words, pa.string()).take(index), dtype="str")
+    return pd.array(pa.array(words, pa.large_string()).take(index), dtype="str")
 
 
 def _frame(valuer: Valuer, identity: Identity, live: Flags) -> pd.DataFrame:
@@ -176,4 +177,4 @@ def _frame(valuer: Valuer, identity: Identity, live: Flags) -> pd.DataFrame:
         "implied_vol": chain.implied_vol,
         "status": _text(*chain.statuses),
     }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)

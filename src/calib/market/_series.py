@@ -112,7 +112,7 @@ def _date_column(table: Table) -> Column | None:
 def _with_days(column: Column) -> Column:
     """A month, such as 1927-12, stands for its first day."""
     for pattern, first_day in _MONTH_ONLY.items():
-        if re.match(pattern, column.cells[0].as_py()):
+        if re.match(pattern, column.first):
             return replace(
                 column, cells=pc.replace_substring_regex(column.cells, pattern, first_day)
             )
@@ -124,7 +124,7 @@ def _dates(table: Table, column: Column) -> Moments:
     # Only this column may settle the order of day and month, whatever its header.
     dates = replace(table, columns=[dated]).dates(replace(dated, stack=column.stack))
     for clock in (each for each in table.columns if each.name == "time"):
-        if (dates == dates.astype("datetime64[D]")).all() and ":" in clock.cells[0].as_py():
+        if (dates == dates.astype("datetime64[D]")).all() and ":" in clock.first:
             stamps = pc.binary_join_element_wise(dated.cells, clock.cells, " ")
             dated = replace(dated, cells=stamps)
             return replace(table, columns=[dated]).dates(dated)
@@ -134,7 +134,7 @@ def _dates(table: Table, column: Column) -> Moments:
 def _field_and_asset(table: Table, column: Column) -> tuple[str | None, str]:
     """("close", "AAPL") from a stack of the two, or from one header such as "AAPL.Close"."""
     if column.meaning:
-        others = [h for h in column.stack if h and not table.vocabulary.meanings(h)]
+        others = [header for header in column.stack[1:] if header]
         shared = len(table.named(column.name)) > 1 or any(h.isupper() for h in others)
         return column.name, others[0] if others and shared else ""
     words = re.findall(r"[^\s._()',]+", column.stack[0])

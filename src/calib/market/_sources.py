@@ -33,6 +33,7 @@ HEAD_ROWS = 60
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _SEPARATORS = "\t;,|"
 _CHUNK_ROWS = 500
+_ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -78,17 +79,20 @@ def _check_shape(rows: int, columns: int) -> None:
     _check("cells", rows * columns, MAX_CELLS)
 
 
-def _from_rows(rows: Iterator[list[str]]) -> list[pa.Array]:
-    """Turn ragged rows into columns, a few at a time so that Python's strings never pile up."""
+def _packed(rows: Iterator[list[str]]) -> pa.ListArray:
+    """Pack rows a few at a time, so that Python's strings never pile up."""
     kind = pa.list_(pa.string())
     chunks = [pa.array([], kind)]
     while chunk := list(islice(rows, _CHUNK_ROWS)):
         chunks.append(pa.array(chunk, kind))
-    table = pa.concat_arrays(chunks)
-    offsets = table.offsets.to_numpy()
+    return pa.concat_arrays(chunks)
+
+
+def _columns(rows: pa.ListArray) -> list[pa.Array]:
+    offsets = rows.offsets.to_numpy()
     starts, widths = offsets[:-1], np.diff(offsets)
-    _check_shape(len(table), widths.max(initial=0))
-    cells = pa.concat_arrays([table.values, pa.array([""])])
+    _check_shape(len(rows), widths.max(initial=0))
+    cells = pa.concat_arrays([rows.values, pa.array([""])])
     return [
         cells.take(np.where(column < widths, starts + column, len(cells) - 1))
         for column in range(widths.max(initial=0))
@@ -96,46 +100,58 @@ def _from_rows(rows: Iterator[list[str]]) -> list[pa.Array]:
 
 
 def _from_text(data: bytes, score: Callable[[list[str]], int]) -> Grid:
-    _check("rows", data.count(b"\n") or data.count(b"\r"), MAX_ROWS)
     decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
     if decoded is None:
         raise InputError("It is not a CSV, Excel or Parquet file. If it is text, save it as UTF-8.")
     text = str(decoded).replace("\0", "")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     separator = _separator(text, score)
-    _check("cells", text.count(separator), MAX_CELLS)
+    if len(text) > MAX_ROWS:
+        _check("rows", text.count("\n"), MAX_ROWS)
+    if len(text) > MAX_CELLS:
+        _check("cells", text.count(separator), MAX_CELLS)
+
+    # Past the last quotation mark a plain split is exact, and many times quicker than `csv`.
+    last = len(text) if separator == " " else text.rfind('"')
+    cut = 0 if last < 0 else text.find("\n", last) + 1 or len(text)
     reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+        io.StringIO(text[:cut]), delimiter=separator, skipinitialspace=True, strict=True
     )
     ends = [0]
 
-    def rows() -> Iterator[list[str]]:
+    def quoted_rows() -> Iterator[list[str]]:
         for row in reader:
             ends.append(reader.line_num)
             yield row
 
     try:
-        columns = _from_rows(rows())
+        quoted = _packed(quoted_rows())
     except csv.Error as error:
         cause = f"Row {ends[-1] + 1} has a stray quotation mark or an overlong cell ({error})."
         raise InputError(cause) from None
-    return Grid(columns, np.array(ends[:-1], dtype=np.int64) + 1)
+    plain = pc.split_pattern(pc.split_pattern(pa.array([text[cut:]]), "\n").values, separator)
+    lines = np.concatenate([np.array(ends[:-1], dtype=np.int64), ends[-1] + np.arange(len(plain))])
+    return Grid(_columns(pa.concat_arrays([quoted, plain])), lines + 1)
 
 
 def _separator(text: str, score: Callable[[list[str]], int]) -> str:
     """The separator that shows the best header, and then the most rows of one width."""
-    lines = [line[:100_000] for line in text[:500_000].splitlines() if line.strip()][:HEAD_ROWS]
+    filled = re.finditer(r"\S[^\n]*", text[:500_000])
+    lines = [line[0][:100_000] for line in islice(filled, HEAD_ROWS)]
 
     def merit(separator: str) -> tuple[int, int]:
-        rows = (next(csv.reader([line], delimiter=separator)) for line in lines)
+        rows = (
+            next(csv.reader([line], delimiter=separator)) for line in lines if separator in line
+        )
         split = [row for row in rows if len(row) > 1]
         widths = Counter(map(len, split))
-        headers = (row for row in split if not any(cell[:2].isdigit() for cell in row[1:3]))
-        return max(map(score, headers), default=0), max(widths.values(), default=0)
+        return max(map(score, split), default=0), max(widths.values(), default=0)
 
-    merits = {separator: merit(separator) for separator in _SEPARATORS}
-    best = max(merits, key=merits.__getitem__)
+    present = [separator for separator in _SEPARATORS if any(separator in line for line in lines)]
+    best = max(present, key=merit) if len(present) > 1 else [*present, ","][0]
     aligned = sum(len(line.split()) > 1 for line in lines) > len(lines) / 2
-    return " " if aligned and merits[best][1] < 2 else best
+    return " " if aligned and sum(best in line for line in lines) < 2 else best
 
 
 def _cell_text(cell: object) -> str:
@@ -158,17 +174,14 @@ def _from_workbook(data: bytes) -> list[Grid]:
             rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
                 skip_empty_area=False
             )
-            columns = _from_rows([_cell_text(cell) for cell in row] for row in rows)
+            columns = _columns(_packed([_cell_text(cell) for cell in row] for row in rows))
             grids.append(Grid(columns, np.arange(len(rows)) + 1, name, typed=True))
             _check("rows", sum(len(grid.lines) for grid in grids), MAX_ROWS)
     except InputError:
         raise
-    except (CalamineError, zipfile.BadZipFile, zlib.error, *_ARCHIVE_ERRORS) as error:
+    except (CalamineError, *_ARCHIVE_ERRORS) as error:
         raise InputError(f"The workbook is damaged or has a password ({error}).") from None
     return grids
-
-
-_ARCHIVE_ERRORS = (EOFError, OSError, RuntimeError, ValueError)
 
 
 def _check_unpacked(archive: zipfile.ZipFile) -> None:

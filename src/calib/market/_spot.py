@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calib.pricing import Dividends, Flags
+from calib.pricing import Dividends, Flags, Market
 from calib.pricing._market import RATE_LIMITS
 
 from . import _smoothing
@@ -26,14 +26,16 @@ def choose(given: float | None, net: Estimates) -> float:
 
 
 def before_dividend(
-    chain: Chain, rows: Flags, given: float | None, first: Estimates, discount: float
+    chain: Chain, rows: Flags, given: float | None, market: Market, first: float
 ) -> float | None:
     """The spot, if the deep calls of the `first` expiry show a payout before it; else None.
 
     Parity sees only the spot less that payout. American calls deep in the money are worth
-    exercising before it, so they trade at the whole spot less the strike.
+    exercising before it, so they trade at the whole spot less the strike. The `given` spot is
+    preferred, and then the `market`'s, if those calls agree with it.
     """
-    forward, expiry = np.exp(first.value[0]), chain.maturity == first.maturity[0]
+    forward, discount = market.forward(first), market.discount(first)
+    expiry = chain.maturity == first
     worthless = expiry & chain.is_put & (chain.mid < _WORTHLESS * forward)
     deepest = chain.strike[worthless & (chain.strike < forward)].max(initial=0.0)
     deep = rows & expiry & chain.is_call & chain.is_american & (chain.strike <= deepest)
@@ -46,7 +48,10 @@ def before_dividend(
     low, high = np.median(mid + discount * strike), np.median(mid + strike)
     if low - discount * forward < doubt:
         return None
-    return given if given and low - 2 * doubt < given < high + 2 * doubt else float(high)
+    fitting = (
+        spot for spot in (given or 0.0, market.spot) if low - 2 * doubt < spot < high + 2 * doubt
+    )
+    return next(fitting, float(low + high) / 2)
 
 
 def bridging(dividends: Dividends, spot: float, net: Estimates) -> Dividends:

@@ -19,7 +19,7 @@ from calib.runtime import InputError, require, unknown_name
 from . import _dates, _numbers
 from ._headers import Meaning, Vocabulary, key, own_name
 from ._layout import Block, find_block
-from ._sources import Source, read_grids
+from ._sources import Grid, Source, read_grids
 
 type Moments = NDArray[np.datetime64]
 type Words = NDArray[np.object_]
@@ -47,6 +47,14 @@ class Column:
     def name(self) -> str:
         """Our name for the column, or else its own header in lower case."""
         return self.meaning.name if self.meaning else own_name(self.stack[0])
+
+    @cached_property
+    def first(self) -> str:
+        """The first cell that is not missing, or ""."""
+        if not _numbers.is_missing(top := self.cells[0].as_py()):
+            return top
+        cells = (cell.as_py() for cell in self.distinct[0])
+        return next((cell for cell in cells if not _numbers.is_missing(cell)), "")
 
     @cached_property
     def distinct(self) -> tuple[pa.Array, Ints]:
@@ -89,22 +97,22 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         """Whether there is a column `name` with something in it."""
-        return any(
-            not _numbers.is_missing(cell.as_py())
-            for column in self.named(name)
-            for cell in column.distinct[0]
-        )
+        return any(column.first for column in self.named(name))
 
     def named(self, name: str) -> list[Column]:
         """All the columns that `name` could mean."""
         mapped = [column for column in self.columns if column.meaning and column.name == name]
         return mapped or [column for column in self.columns if column.name == name]
 
+    @cached_property
+    def _blank(self) -> Column:
+        return Column(("",), pa.repeat("", len(self)), None)
+
     def column(self, name: str | Column) -> Column:
         """The column `name`; if the table has none, a column of empty cells."""
         if isinstance(name, Column):
             return name
-        first, *others = self.named(name) or [Column((name,), pa.repeat("", len(self)), None)]
+        first, *others = self.named(name) or [self._blank]
         for other in others:
             if not other.cells.equals(first.cells):
                 raise self.error(
@@ -139,7 +147,10 @@ class Table:
 
     @contextmanager
     def located(self, positions: ArrayLike | None = None) -> Iterator[None]:
-        """Add the file and row to an error about arrays that hold the table's rows `positions`."""
+        """Add the file and row to an error about arrays that hold the table's rows `positions`.
+
+        By default the arrays hold all the rows. With `positions` empty, only the file is added.
+        """
         try:
             yield
         except InputError as error:
@@ -147,7 +158,7 @@ class Table:
                 raise
             position = error.position
             if position is not None and positions is not None:
-                position = int(np.asarray(positions)[position])
+                position = int(np.asarray(positions)[position]) if np.size(positions) else None
             raise self.error(str(error), position) from None
 
     def require(self, holds: ArrayLike, message: str, *values: ArrayLike) -> None:
@@ -203,7 +214,10 @@ class Table:
     def numbers(self, name: str | Column) -> Floats:
         """A column as floats, NaN where missing. Percentages, so marked, become decimals."""
         column = self.column(name)
-        values = self._parsed(column, self._numbers)
+        if not column.first:
+            return np.full(len(self), np.nan)
+        values = _numbers.plain(column.cells, self.decimal, self.typed)
+        values = self._parsed(column, self._numbers) if values is None else values
         if any(_PERCENT.search(header) for header in column.stack) and column.name not in _AMOUNTS:
             signed = pc.match_substring(column.cells, "%").to_numpy(False)
             return np.where(signed, values, values / 100)
@@ -212,6 +226,8 @@ class Table:
     def years(self, name: str) -> Floats:
         """Durations in years. A cell like "3M" or a header like "T (days)" gives the unit."""
         column = self.column(name)
+        if not column.first:
+            return self.numbers(column)
         cells, index = column.distinct
         per_year = np.full(len(cells), 365.0 if name == "days" else 1.0)
         for count, unit in _TIME_UNITS.items():
@@ -247,7 +263,7 @@ class Table:
             return _dates.wall_clock(_dates.settle(cell, found, orders), zone)
 
         # Where the dates contradict each other, the error falls on one that the first rules out.
-        first = self.column(name).cells[0].as_py()
+        first = self.column(name).first
         return self._each(name, parse, "datetime64[us]")
 
     def words(self, name: str | Column, choices: Mapping[str, str] | None = None) -> Words:
@@ -265,15 +281,15 @@ class Table:
         return self._each(name, parse, "object")
 
     def holds_numbers(self, name: str | Column) -> bool:
-        """Whether most of the first different cells of a column are numbers."""
-        cells = self.column(name).distinct[0][:20].to_pylist()
-        cells = [cell for cell in cells if not _numbers.is_missing(cell)]
+        """Whether most of the first cells of a column are numbers."""
+        column = self.column(name)
+        cells = {column.first, *column.cells[:20].to_pylist()}
+        cells = {cell for cell in cells if not _numbers.is_missing(cell)}
         return sum(bool(_numbers.readings(cell)) for cell in cells) > len(cells) / 2
 
     def holds_dates(self, name: str | Column) -> bool:
         """Whether a column's first value is a date."""
-        cells = (cell.as_py() for cell in self.column(name).distinct[0])
-        return bool(_dates.readings(next((c for c in cells if not _numbers.is_missing(c)), "")))
+        return bool(_dates.readings(self.column(name).first))
 
 
 # A percent sign above one of these belongs to a neighbouring column or to a title.
@@ -325,13 +341,13 @@ def read_table(
     return Table(
         name,
         [
-            Column(stack, pa.concat_arrays([block.columns[i] for block in blocks]), meaning)
+            Column(stack, _joined([block.columns[i] for block in blocks]), meaning)
             for i, (stack, meaning) in enumerate(
                 zip(stacks, vocabulary.assign(stacks), strict=True)
             )
         ],
         np.concatenate([block.lines for block in blocks]),
-        Column(("heading",), pa.concat_arrays([block.labels for block in blocks]), None),
+        Column(("heading",), _joined([block.labels for block in blocks]), None),
         vocabulary,
         [row for block in blocks for row in block.margins],
         notes,
@@ -341,7 +357,11 @@ def read_table(
     )
 
 
-def _blocks(grids: list, vocabulary: Vocabulary) -> tuple[list[Block], list[str]]:
+def _joined(parts: list[pa.Array]) -> pa.Array:
+    return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+
+
+def _blocks(grids: list[Grid], vocabulary: Vocabulary) -> tuple[list[Block], list[str]]:
     """The tables to read, which share one header, and notes on what is left out."""
     found, errors = [], []
     for grid in grids:

@@ -33,7 +33,7 @@ def with_expiry_named(table: Table) -> Table:
     if "expiry" not in table and table.holds_dates("maturity"):
         return table.renamed("maturity", "expiry")
     if "expiry" in table and "maturity" not in table and not table.holds_dates("expiry"):
-        first = table.column("expiry").cells[0].as_py()
+        first = table.column("expiry").first
         # A whole number could count days as well as years.
         if first[:1].isdigit() and len(first) < 20 and (first[-1] in "DWMYdwmy" or first[0] == "0"):
             return table.renamed("expiry", "maturity")

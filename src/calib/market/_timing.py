@@ -48,8 +48,8 @@ def read_times(chain: Chain, identity: Identity, options: QuoteOptions) -> pd.Ti
 
 def _with_order_of_symbols(table: Table, identity: Identity) -> Table:
     """Symbols spell the expiry one way only, which settles a date like 03/04/2026."""
-    if identity.symbols and "expiry" in table and len(table.date_orders) > 1:
-        found = _dates.readings(table.column("expiry").cells[0].as_py())
+    found = _dates.readings(table.column("expiry").cells[0].as_py())
+    if identity.symbols and len(set(found.values())) > 1 and len(table.date_orders) > 1:
         spelled = identity.symbols.expiries[0].item()
         orders = [o for o in table.date_orders if o in found and found[o] == spelled]
         if len(orders) == 1:
@@ -60,7 +60,7 @@ def _with_order_of_symbols(table: Table, identity: Identity) -> Table:
 def _expiries(chain: Chain, identity: Identity, options: QuoteOptions) -> Moments:
     table, zone = chain.table, identity.venue.zone
     expiry = table.dates("expiry", zone)
-    if identity.symbols:
+    if identity.symbols and np.isnat(expiry).any():
         expiry = np.where(np.isnat(expiry), identity.symbols.expiries, expiry)
     if not np.isnat(expiry).all():
         if options.expiry is not None:

@@ -59,8 +59,10 @@ class Valuer:
     def implied_vol(self, rows: Ints) -> Floats:
         """The volatility of the rows' mid prices; NaN where they have none."""
         prices = self.chain.mid[rows]
-        volatility = self.european_vol(rows, prices)
-        if (early := self.chain.is_american[rows]).any():
+        volatility = np.empty(len(rows))
+        early = self.chain.is_american[rows]
+        volatility[~early] = self.european_vol(rows[~early], prices[~early])
+        if early.any():
             contracts, market, scale = self._american(rows[early])
             volatility[early] = pricing.implied_volatility(prices[early] * scale, contracts, market)
         return volatility

@@ -61,6 +61,7 @@ def test_what_is_left_out_of_a_series_is_noted(file):
         ("date,close\n2026-01-05,0.01\n2026-01-06,-0.02\n", "row 3.*returns"),
         ("date,close\n2026-01-05,1\n,2\n2026-01-07,2\n", "row 3.*date is missing"),
         ("date,open,high,low\n2026-01-05,1,2,1\n", "no close column"),
+        ("date,open,close\n2026-01-05,1,\n", "'close' is empty"),
         ("date,close\n01/02/2026,1\n01/03/2026,2\n", "--date-order"),
     ],
 )

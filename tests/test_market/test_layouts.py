@@ -118,6 +118,21 @@ def test_volatilities_in_place_of_prices(percent):
     assert table["bid"].isna().all()
 
 
+def test_a_bid_and_ask_in_volatility_under_a_stacked_header(file):
+    path = file("Option,,IV (%),,Underlying\nStrike,Tenor,Bid,Ask,Last\n110,6M,19,21,100\n")
+    quote = read_quotes(path, rate=0).table.iloc[0]
+    expected = [european("call", 100, 110, 0.5, volatility, 0) for volatility in (0.19, 0.2, 0.21)]
+    assert quote[["bid", "mid", "ask"]].tolist() == pytest.approx(expected)
+
+
+def test_days_are_not_taken_for_years():
+    frame = PLAIN[PLAIN["expiry"] < "2026-06"].drop(columns="date")
+    frame["T"] = (frame.pop("expiry") - TODAY).dt.days
+    with pytest.raises(InputError, match="looks like a count of days"):
+        read_quotes(frame)
+    assert read_quotes(frame, columns={"days": "T"}).table["maturity"][0] == 31 / 365
+
+
 @pytest.mark.parametrize(
     ("stamp", "valuation"),
     [
@@ -172,6 +187,8 @@ def test_lookbacks_keep_their_own_spots(file):
     assert quotes.valuation is None
     with pytest.raises(InputError, match="row 5: The spot 120 is above the running maximum 110"):
         read_quotes(file(text + "lookback_put,120,110,1,0.03,29\n"))
+    with pytest.raises(InputError, match="row 5: The lookback has no spot"):
+        read_quotes(file(text + "lookback_put,,110,1,0.03,29\n"))
     with pytest.raises(InputError, match="row 5: The maturity must be positive"):
         read_quotes(file(text + "lookback_put,100,110,-1,0.03,29\n"))
 

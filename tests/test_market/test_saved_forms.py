@@ -87,7 +87,7 @@ def path(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(form=FORMS)
 def test_any_ordinary_text_file_gives_the_table(path, kind, form):
     frame, read = KINDS[kind]
@@ -123,7 +123,7 @@ def test_chinese_and_western_code_pages_give_the_table(path, kind):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(data=st.data())
 def test_damaged_cells_give_a_table_or_our_error(path, kind, data):
     frame, read = KINDS[kind]

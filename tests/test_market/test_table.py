@@ -41,6 +41,13 @@ def test_an_ambiguous_number_is_settled_by_the_table_or_the_option(file):
     assert read_table(path, decimal="comma").numbers("spot") == 1.25
 
 
+def test_real_numbers_stay_as_they_are_beside_text_with_decimal_commas(tmp_path):
+    frame = pd.DataFrame({"spot": [1.251], "strike": ["1.250"], "rate": ["0,04"]})
+    frame.to_excel(tmp_path / "book.xlsx", index=False)
+    for source in (frame, tmp_path / "book.xlsx"):
+        assert read_contracts(source).values.iloc[0].tolist() == [1.251, 1250, 0.04]
+
+
 @pytest.mark.parametrize("cell", ["46085", "1772582400", "1772582400000", "4th of March 2026"])
 def test_dates_as_counts_and_words(file, cell):
     assert read_table(file(f"type;expiry\ncall;{cell}\n")).dates("expiry") == np.datetime64(
@@ -186,8 +193,10 @@ def test_written_text_is_never_a_formula(file):
     )
     stream = io.StringIO(newline="")
     write_csv(frame, stream)
-    back = pd.read_csv(io.StringIO(stream.getvalue(), newline=""), float_precision="round_trip")
+    back = pd.read_csv(io.StringIO(stream.getvalue(), newline=""))
     assert list(back) == ["'=name", "strike"]
     assert back["'=name"].tolist() == ["'" + text for text in texts[:5]] + texts[5:]
-    assert back["strike"].tolist() == frame["strike"].tolist()
+    assert read_contracts(file(stream.getvalue())).values["strike"].tolist() == list(
+        frame["strike"]
+    )
     assert read_contracts(file(stream.getvalue())).values["name"].tolist()[:4] == texts[:4]

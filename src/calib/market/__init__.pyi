@@ -1,13 +1,14 @@
 from ._contracts import ContractTable as ContractTable
 from ._contracts import read_contracts as read_contracts
+from ._dates import parse_date as parse_date
 from ._options import QuoteOptions as QuoteOptions
 from ._panel import read_panel as read_panel
 from ._quotes import Quotes as Quotes
-from ._reader import read_quotes as read_quotes
+from ._read_quotes import read_quotes as read_quotes
+from ._read_table import read_table as read_table
 from ._schedules import read_curve as read_curve
 from ._schedules import read_dividends as read_dividends
 from ._series import History as History
 from ._series import read_prices as read_prices
 from ._table import Table as Table
-from ._table import read_table as read_table
 from ._writing import write_csv as write_csv

@@ -177,7 +177,9 @@ def _check_neighbours(valuer: Valuer, forward: Floats) -> None:
 def check_lookbacks(chain: Chain) -> None:
     """Refuse lookbacks that cannot exist, and leave out those quoted below their payoff."""
     table, rows = chain.table, chain.ok & chain.is_lookback
-    table.require(~(rows & np.isnan(chain.spot)), "A lookback needs a spot. Pass --spot.")
+    table.require(
+        ~(rows & np.isnan(chain.spot)), "The lookback has no spot. Fill it in, or pass --spot."
+    )
     table.require(
         ~(rows & (chain.spot > chain.running_max)),
         "The spot {:g} is above the running maximum {:g}, which includes today's spot.",

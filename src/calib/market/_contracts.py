@@ -8,8 +8,9 @@ import pandas as pd
 
 from . import _terms
 from ._headers import own_name
+from ._read_table import read_table
 from ._sources import Source
-from ._table import Table, read_table
+from ._table import Table
 
 _NUMBERS = ("spot", "strike", "running_max", "rate", "dividend_yield")
 

@@ -28,6 +28,8 @@ _DECORATION = re.compile(r"(?<=.)[(\[].*?[)\]]|\.\d+$|[ _](pct|percent)$", re.IG
 
 # The name of a column headed just "Calls" or "Put", which holds either symbols or prices.
 OPTION = "option"
+PRICES = ("bid", "ask", "price", "last", "implied_vol", "bid_vol", "ask_vol")
+AMOUNTS = ("strike", "spot", "bid", "ask", "price", "last", "close", "adjusted")
 
 
 @lru_cache(maxsize=4096)
@@ -83,7 +85,7 @@ def _meanings(kind: str) -> Mapping[str, Sequence[Meaning]]:
     sided: dict[str, Sequence[Meaning]] = {}
     for side, marks in _SIDES.items() if kind == "quotes" else ():
         for word, meanings in plain.items():
-            if len(word) > 1 and meanings[0].name != "type":
+            if len(word) > 1 and meanings[0].name in (*PRICES, "symbol", "strike", "expiry"):
                 both = [spelling for mark in marks for spelling in (mark + word, word + mark)]
                 sided |= dict.fromkeys(both, tuple(replace(each, side=side) for each in meanings))
         sided |= dict.fromkeys(marks, (Meaning(OPTION, 0, side),))
@@ -116,16 +118,28 @@ class Vocabulary:
         """Every reading of `header`; none if it is not a known name."""
         if chosen := self._chosen.get(key(header) or header):
             return [chosen]
-        return self._known.get(key(_undecorated(header))) or self._known.get(key(header), ())
+        found = self._known.get(key(_undecorated(header))) or self._known.get(key(header), ())
+        # "Last %" is a change, and "Strike (%)" a moneyness.
+        return () if found and "%" in header and found[0].name in AMOUNTS else found
 
     def score(self, row: Iterable[str]) -> int:
         """How many different names a row of headers holds."""
         worded = (cell for cell in row if cell and (self._chosen or not cell[0].isdigit()))
         return len({found[0].name for cell in worded if (found := self.meanings(cell))})
 
+    def _stack_meanings(self, stack: Sequence[str]) -> Sequence[Meaning]:
+        """ "IV" over "Bid" is one name. "Calls" over it is not: exports misplace such labels."""
+        joined = [
+            self.meanings(f"{_undecorated(other)} {stack[0]}") for other in stack[1:] if key(other)
+        ]
+        unsided = [found for found in joined if found and not found[0].side]
+        if key(stack[0]) in self._chosen:
+            unsided = []
+        return next(filter(None, [*unsided, *map(self.meanings, stack)]), ())
+
     def assign(self, stacks: Sequence[Sequence[str]]) -> list[Meaning | None]:
         """Give each name to its best columns. A column's stack is its headers, main one first."""
-        readings = [next(filter(None, map(self.meanings, stack)), ()) for stack in stacks]
+        readings = [self._stack_meanings(stack) for stack in stacks]
         assigned: list[Meaning | None] = [None] * len(stacks)
         for name in [*self.names, OPTION]:
             claims = [

@@ -36,6 +36,7 @@ class Block:
 
     stacks: list[tuple[str, ...]]
     columns: list[pa.Array]
+    numeric: list[bool]
     lines: Ints
     labels: pa.Array
     margins: list[list[str]]
@@ -104,6 +105,7 @@ def find_block(grid: Grid, vocabulary: Vocabulary) -> Block | None:
     return Block(
         [stacks[i] for i in kept],
         [_taken(columns[i], rows) for i in kept],
+        [i in (grid.numeric or ()) for i in kept],
         grid.lines[rows],
         labels,
         [_filled(row) for row in head[:main]] + margins,
@@ -198,7 +200,7 @@ def _check_overflow(
     """Refuse cells beyond the last header: in a text file, the ones before them have shifted."""
     width = max((i + 1 for i, stack in enumerate(stacks) if stack[0]), default=len(stacks))
     beyond = filled[width:].any(axis=0)
-    if beyond.any() and not grid.typed:
+    if beyond.any() and grid.numeric is None:
         raise InputError(
             f"Row {grid.lines[rows[beyond.argmax()]]} has more cells than the header has names. "
             "Name every column, and put quotes around a number or text that holds the separator."

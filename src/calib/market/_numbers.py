@@ -15,7 +15,7 @@ from calib.runtime import InputError
 MARKS = {"point": ".", "comma": ","}
 
 _MISSING = re.compile(
-    r"[-–—−.?/*]*|n\.?/?a\.?|nan|nat|<na>|none|null|nil|missing|#n/a.*|#[a-z/0]+[!?]|无",
+    r"[-–—−.?/*]*|n\.?/?a\.?|nan|nat|<na>|none|null|nil|missing|xx|#n/a.*|#[a-z/0]+[!?]|无",
     re.IGNORECASE,
 )
 _DECORATED = re.compile(

@@ -8,10 +8,11 @@ import pandas as pd
 from calib.pricing import Floats
 
 from . import _terms
+from ._read_table import read_table
 from ._series import History, read_prices, without_repeats
 from ._sources import Source
 from ._symbols import Symbols
-from ._table import Moments, Table, listed, read_table
+from ._table import Moments, Table, listed
 
 # Parity may miss the spot by closes that are minutes apart, and by carry until expiry (a year).
 _TIMING, _CARRY = 0.01, 0.1

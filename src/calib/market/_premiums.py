@@ -6,8 +6,8 @@ from calib.pricing import Flags, Floats, check_volatility
 
 from . import _parity, _terms, _title
 from ._chain import Chain
+from ._headers import PRICES
 from ._options import QuoteOptions
-from ._sides import PRICES
 
 # With more of its bids empty than this, a chain was saved while the market was shut.
 _MOST_WITHOUT_BID = 0.8
@@ -92,8 +92,10 @@ def read_underlying(chain: Chain, options: QuoteOptions) -> tuple[float | None, 
         given = float(np.median(chain.spot[quoted])) if quoted.any() else _title.spot(table)
         if (quoted & chain.listed).any() and not on_futures:
             _check_one_spot(chain, quoted, given or 0.0)
+    # Each lookback has its own spot, which the others' cannot stand for.
+    borrows = ~chain.is_lookback | (options.spot is not None or "spot" not in table)
     if given is not None:
-        chain.spot[np.isnan(chain.spot)] = given
+        chain.spot[np.isnan(chain.spot) & borrows] = given
     return given, on_futures
 
 

@@ -11,8 +11,9 @@ from calib.runtime import InputError
 
 from . import _numbers, _terms
 from ._parity import medians
+from ._read_table import read_table
 from ._sources import Source
-from ._table import Table, read_table
+from ._table import Table
 from ._venues import Venue, years_between
 
 
@@ -27,7 +28,7 @@ def _times(table: Table, valuation: pd.Timestamp | None, dividends: Venue | None
         times = years_between(valuation.normalize(), table.dates("expiry"))
     else:
         times = years_between(valuation, dividends.dividend_drop(table.dates("expiry")))
-    table.require(~np.isnan(times), "The date or maturity is missing.")
+    table.require(~np.isnan(times), "The row has no date or maturity.")
     return times
 
 
@@ -97,9 +98,7 @@ def read_dividends(
     table.need("amount")
     times, amounts = _times(table, valuation, venue or Venue()), table.numbers("amount")
     ahead = times > 0
-    table.require(
-        ~ahead | (amounts >= 0), "A dividend needs an amount of 0 or more: {:g}.", amounts
-    )
+    table.require(~ahead | (amounts >= 0), "The dividend's amount is missing or negative.")
     repeated = pd.DataFrame({"time": times, "amount": amounts}).duplicated().to_numpy()
     table.require(~(repeated & ahead), "This dividend is listed twice.")
     # A special dividend may share its date with the regular one.

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from ._read_table import read_table
 from ._sources import Source
-from ._table import Column, Moments, Table, listed, read_table
+from ._table import Column, Moments, Table, listed
 
 _FIELDS = ("adjusted", "close", "open", "high", "low", "volume")
 _MONTH_ONLY = {r"^(\d{4})[-/.M年](\d\d?)月?$": r"\1-\2-1", r"^([A-Za-z]+)[- ](\d{4})$": r"1 \1 \2"}
@@ -160,7 +161,8 @@ def _price_columns(table: Table, dated: Column | None, adjusted: bool) -> dict[s
                 table.notes.append("The prices are the closes adjusted for dividends.")
             break
     else:
-        if {"open", "high"} <= {field for _, field, _ in described} or not described:
+        fields = {field for _, field, _ in described}
+        if fields >= {"open", "high"} or "close" in fields or fields <= set(_FIELDS):
             table.need("close")
         candidates = [c for c, field, _ in described if field not in ("volume", "asset", "name")]
         named = [c for c in candidates if c.name and not c.name.startswith("unnamed")]

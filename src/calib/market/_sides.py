@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from ._headers import OPTION, Meaning, side_in
+from ._headers import OPTION, PRICES, Meaning, side_in
 from ._table import Column, Table
-
-PRICES = ("bid", "ask", "price", "last", "implied_vol", "bid_vol", "ask_vol")
 
 
 def one_row_an_option(table: Table) -> Table:
@@ -23,33 +21,23 @@ def one_row_an_option(table: Table) -> Table:
 
     first = _first_side(table, paired[0]) if paired else "call"
     order = np.arange(2 * len(table)).reshape(2, -1).T.ravel()
-    empty = pa.repeat("", len(table))
-    stacked: dict[str, tuple[tuple[str, ...], pa.Array, pa.Array]] = {
-        "type": (("type",), pa.repeat("call", len(table)), pa.repeat("put", len(table)))
-    }
-    for name in dict.fromkeys(column.name for column in columns):
+    types = pa.array(["call", "put"]).take(order // len(table))
+    long = [Column(("type",), types, Meaning("type", 0))]
+    for name in dict.fromkeys(column.name for column in columns if column.name != "type"):
         named = [column for column in columns if column.name == name]
         sides = {column.meaning.side: column for column in named if column.meaning}
         if counts[name, None] == 2:
             sides = dict(zip((first, _other(first)), named, strict=False))
         elif counts[name, None] > 2:
             raise table.error(f"There are {len(named)} columns headed {named[0].stack[0]!r}.")
-        elif name in PRICES and name != "implied_vol" and len(sides) > (None in sides):
+        elif name in PRICES and name != "implied_vol":
+            # A price that belongs to neither side is the underlying's.
             sides.pop(None, None)
-        call, put = (sides.get(side, sides.get(None)) for side in ("call", "put"))
-        stacked.setdefault(
-            name, (named[0].stack, call.cells if call else empty, put.cells if put else empty)
-        )
-    long = [
-        Column(stack, pa.concat_arrays([call, put]).take(order), Meaning(name, _rank(table, name)))
-        for name, (stack, call, put) in stacked.items()
-    ]
+        halves = [sides.get(side, sides.get(None, table.blank)) for side in ("call", "put")]
+        cells = pa.concat_arrays([half.cells for half in halves]).take(order)
+        long.append(replace(named[0], cells=cells, numeric=any(half.numeric for half in halves)))
     labels = replace(table.labels, cells=table.labels.cells.take(order % len(table)))
     return replace(table, columns=long, lines=np.repeat(table.lines, 2), labels=labels)
-
-
-def _rank(table: Table, name: str) -> int:
-    return min((c.meaning.rank for c in table.named(name) if c.meaning), default=0)
 
 
 def _other(side: str) -> str:

@@ -40,13 +40,14 @@ _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeErr
 class Grid:
     """One sheet's cells as text, by column, with "" for an empty cell.
 
-    `typed` says that the source held real numbers, so a point in one is a decimal point.
+    `numeric` lists the columns in which the source held real numbers, whose point can only be a
+    decimal point. It is None for a text file.
     """
 
     columns: list[pa.Array]
     lines: Ints
     sheet: str = ""
-    typed: bool = False
+    numeric: set[int] | None = None
 
 
 def read_grids(source: Source, score: Callable[[list[str]], int]) -> list[Grid]:
@@ -151,7 +152,7 @@ def _separator(text: str, score: Callable[[list[str]], int]) -> str:
     present = [separator for separator in _SEPARATORS if any(separator in line for line in lines)]
     best = max(present, key=merit) if len(present) > 1 else [*present, ","][0]
     aligned = sum(len(line.split()) > 1 for line in lines) > len(lines) / 2
-    return " " if aligned and sum(best in line for line in lines) < 2 else best
+    return " " if aligned and sum(best in line for line in lines) < min(2, len(lines)) else best
 
 
 def _cell_text(cell: object) -> str:
@@ -175,7 +176,8 @@ def _from_workbook(data: bytes) -> list[Grid]:
                 skip_empty_area=False
             )
             columns = _columns(_packed([_cell_text(cell) for cell in row] for row in rows))
-            grids.append(Grid(columns, np.arange(len(rows)) + 1, name, typed=True))
+            numeric = {i for row in rows for i, cell in enumerate(row) if isinstance(cell, float)}
+            grids.append(Grid(columns, np.arange(len(rows)) + 1, name, numeric))
             _check("rows", sum(len(grid.lines) for grid in grids), MAX_ROWS)
     except InputError:
         raise
@@ -245,4 +247,6 @@ def _from_frame(frame: pd.DataFrame) -> Grid:
             cells = pa.array(values.astype("str").to_numpy(object, na_value=""), pa.string())
         top = pa.array([str(part) for part in headers[: frame.columns.nlevels]])
         columns.append(pa.concat_arrays([top, cells.fill_null("")]))
-    return Grid(columns, np.arange(-frame.columns.nlevels, len(frame)), typed=True)
+    texts = [pd.api.types.infer_dtype(values) == "string" for _, values in frame.items()]
+    numeric = {position for position, is_text in enumerate(texts) if not is_text}
+    return Grid(columns, np.arange(-frame.columns.nlevels, len(frame)), numeric=numeric)

@@ -1,4 +1,4 @@
-"""The one table reader: any source to named columns that parse on demand."""
+"""A table that has been found: named columns of text that parse on demand."""
 
 import re
 import unicodedata
@@ -14,12 +14,10 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from calib.pricing import Floats, Ints
-from calib.runtime import InputError, require, unknown_name
+from calib.runtime import InputError, require
 
 from . import _dates, _numbers
-from ._headers import Meaning, Vocabulary, key, own_name
-from ._layout import Block, find_block
-from ._sources import Grid, Source, read_grids
+from ._headers import AMOUNTS, Meaning, Vocabulary, key, own_name
 
 type Moments = NDArray[np.datetime64]
 type Words = NDArray[np.object_]
@@ -37,11 +35,15 @@ _EVIDENCE_CELLS = 2_000
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """One column's text. `stack` is its headers, the main one first."""
+    """One column's text. `stack` is its headers, the main one first.
+
+    `numeric` says that the source held real numbers here, as a workbook can.
+    """
 
     stack: tuple[str, ...]
     cells: pa.Array
     meaning: Meaning | None
+    numeric: bool = False
 
     @property
     def name(self) -> str:
@@ -90,7 +92,6 @@ class Table:
     notes: list[str] = field(default_factory=list)
     date_order: str | None = None
     decimal: str | None = None
-    typed: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -105,14 +106,15 @@ class Table:
         return mapped or [column for column in self.columns if column.name == name]
 
     @cached_property
-    def _blank(self) -> Column:
+    def blank(self) -> Column:
+        """A column of empty cells."""
         return Column(("",), pa.repeat("", len(self)), None)
 
     def column(self, name: str | Column) -> Column:
         """The column `name`; if the table has none, a column of empty cells."""
         if isinstance(name, Column):
             return name
-        first, *others = self.named(name) or [self._blank]
+        first, *others = self.named(name) or [self.blank]
         for other in others:
             if not other.cells.equals(first.cells):
                 raise self.error(
@@ -208,17 +210,18 @@ class Table:
             for cell in column.distinct[0][:_EVIDENCE_CELLS].to_pylist()
         )
 
-    def _numbers(self, cells: pa.Array) -> Floats:
-        return _numbers.parse_numbers(cells, self.decimal, lambda: self._marks, self.typed)
+    def _numbers(self, column: Column, cells: pa.Array) -> Floats:
+        return _numbers.parse_numbers(cells, self.decimal, lambda: self._marks, column.numeric)
 
     def numbers(self, name: str | Column) -> Floats:
         """A column as floats, NaN where missing. Percentages, so marked, become decimals."""
         column = self.column(name)
         if not column.first:
             return np.full(len(self), np.nan)
-        values = _numbers.plain(column.cells, self.decimal, self.typed)
-        values = self._parsed(column, self._numbers) if values is None else values
-        if any(_PERCENT.search(header) for header in column.stack) and column.name not in _AMOUNTS:
+        values = _numbers.plain(column.cells, self.decimal, column.numeric)
+        if values is None:
+            values = self._parsed(column, lambda cells: self._numbers(column, cells))
+        if any(_PERCENT.search(header) for header in column.stack) and column.name not in AMOUNTS:
             signed = pc.match_substring(column.cells, "%").to_numpy(False)
             return np.where(signed, values, values / 100)
         return values
@@ -238,7 +241,7 @@ class Table:
             pattern = rf"(?i)(\d) ?({unit})$"
             per_year[pc.match_substring_regex(cells, pattern).to_numpy(False)] = count
             cells = pc.replace_substring_regex(cells, pattern, r"\1")
-        return self._parsed(column, lambda _: self._numbers(cells)) / per_year[index]
+        return self._parsed(column, lambda _: self._numbers(column, cells)) / per_year[index]
 
     @cached_property
     def date_orders(self) -> list[str]:
@@ -290,105 +293,6 @@ class Table:
     def holds_dates(self, name: str | Column) -> bool:
         """Whether a column's first value is a date."""
         return bool(_dates.readings(self.column(name).first))
-
-
-# A percent sign above one of these belongs to a neighbouring column or to a title.
-_AMOUNTS = ("strike", "spot", "bid", "ask", "price", "last", "close", "running_max", "maturity")
-
-
-def read_table(
-    source: Source,
-    kind: str = "contracts",
-    *,
-    columns: Mapping[str, str] | None = None,
-    date_order: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-) -> Table:
-    """Find the table in a CSV, TSV, Excel or Parquet file or a DataFrame, and name its columns.
-
-    Parameters
-    ----------
-    kind
-        Whose header synonyms apply: "contracts", "quotes", "panel", "prices", "curve" or
-        "dividends".
-    columns
-        Our name to the file's header, for headers that are not known synonyms.
-    date_order
-        "dmy", "mdy" or "ymd", where the dates themselves do not settle it.
-    decimal
-        "point" or "comma", where the numbers themselves do not settle it.
-    sheet
-        The sheet to read. By default, all those that share the best header.
-    """
-    if decimal is not None and decimal not in _numbers.MARKS:
-        raise unknown_name("There is no decimal mark", decimal, _numbers.MARKS)
-    date_order = _dates.check_order(date_order)
-    vocabulary = Vocabulary(kind, columns)
-    name = "The DataFrame" if isinstance(source, pd.DataFrame) else str(source)
-    try:
-        grids = read_grids(source, vocabulary.score)
-        if sheet is not None and sheet not in (sheets := [grid.sheet for grid in grids]):
-            raise unknown_name("There is no sheet", sheet, sheets)
-        blocks, notes = _blocks([g for g in grids if sheet in (None, g.sheet)], vocabulary)
-        headers = [header for stack in blocks[0].stacks for header in stack if header]
-        for theirs in (columns or {}).values():
-            if key(theirs) not in map(key, headers):
-                raise unknown_name("There is no column", theirs, headers)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    stacks = blocks[0].stacks
-    return Table(
-        name,
-        [
-            Column(stack, _joined([block.columns[i] for block in blocks]), meaning)
-            for i, (stack, meaning) in enumerate(
-                zip(stacks, vocabulary.assign(stacks), strict=True)
-            )
-        ],
-        np.concatenate([block.lines for block in blocks]),
-        Column(("heading",), _joined([block.labels for block in blocks]), None),
-        vocabulary,
-        [row for block in blocks for row in block.margins],
-        notes,
-        date_order,
-        _numbers.MARKS.get(decimal or ""),
-        grids[0].typed,
-    )
-
-
-def _joined(parts: list[pa.Array]) -> pa.Array:
-    return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
-
-
-def _blocks(grids: list[Grid], vocabulary: Vocabulary) -> tuple[list[Block], list[str]]:
-    """The tables to read, which share one header, and notes on what is left out."""
-    found, errors = [], []
-    for grid in grids:
-        try:
-            block = find_block(grid, vocabulary)
-        except InputError as error:
-            errors.append(error)
-        else:
-            found += [block] if block and len(block.lines) else []
-    if not found:
-        raise errors[0] if errors else InputError("The table is empty: it has no rows of data.")
-    best = max(found, key=lambda block: block.score)
-    header = [key(stack[0]) for stack in best.stacks]
-    blocks = [block for block in found if [key(stack[0]) for stack in block.stacks] == header]
-    sheets = [block.sheet for block in blocks]
-    for block in found:
-        if block.score == best.score and block.sheet not in sheets:
-            raise InputError(
-                f"The sheets {best.sheet!r} and {block.sheet!r} hold different tables. "
-                "Choose one with --sheet."
-            )
-    notes = []
-    if others := [repr(grid.sheet) for grid in grids if grid.columns and grid.sheet not in sheets]:
-        notes.append(f"Sheets with other contents were not read: {listed(others)}.")
-    if skipped := [line for block in blocks for line in block.skipped]:
-        notes.append(f"Rows of text or totals were not read as data: {listed(skipped)}.")
-    return blocks, notes
 
 
 def listed(items: Sequence[object] | np.ndarray, most: int = 5) -> str:

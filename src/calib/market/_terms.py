@@ -1,5 +1,6 @@
 """The columns that describe an option, in any kind of table."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from calib.pricing import Floats, check_positive
 from calib.pricing._contracts import MAX_MATURITY
 from calib.runtime import InputError
 
+from ._headers import key
 from ._table import Column, Table, Words
 
 
@@ -32,17 +34,14 @@ def with_expiry_named(table: Table) -> Table:
     """Files head both dates and durations "maturity" or "expiry": go by what the cells hold."""
     if "expiry" not in table and table.holds_dates("maturity"):
         return table.renamed("maturity", "expiry")
-    if "expiry" in table and "maturity" not in table and not table.holds_dates("expiry"):
-        first = table.column("expiry").first
-        # A whole number could count days as well as years.
-        if first[:1].isdigit() and len(first) < 20 and (first[-1] in "DWMYdwmy" or first[0] == "0"):
-            return table.renamed("expiry", "maturity")
-    return table
+    # A whole number could count days as well as years.
+    duration = re.fullmatch(r"\d\d?[.,]\d+|[\d.]+ ?[dwmyDWMY]", table.column("expiry").first)
+    return table.renamed("expiry", "maturity") if duration and "maturity" not in table else table
 
 
 def types(table: Table) -> Words:
     """ "call", "put" or "lookback_put"; None where the table does not say."""
-    is_flag = "is" in table.column("type").stack[0].lower()
+    is_flag = key(table.column("type").stack[0]) == "iscall"
     return table.words("type", TYPES | _IS_CALL if is_flag else TYPES)
 
 

@@ -16,6 +16,7 @@ from ._table import Moments, Table, listed
 
 # A stated maturity this close to the dates' is taken to know the hours better.
 _HOURS_MATTER = 3 / 365
+_LONGEST_LISTED = 20
 _ONE_SNAPSHOT = np.timedelta64(1, "h")
 
 
@@ -34,6 +35,8 @@ def read_times(chain: Chain, identity: Identity, options: QuoteOptions) -> pd.Ti
         maturity = _reconciled(chain, _venues.years_between(valuation, settles), typed)
     elif np.isnan(typed).all():
         raise table.error("Nothing says when the options were quoted. Pass --date.")
+    else:
+        _refuse_days_as_years(table, typed)
     table.require(
         ~(chain.ok & np.isnat(expiry) & (maturity < 0)),
         "The maturity must be positive, not {:g}.",
@@ -44,6 +47,17 @@ def read_times(chain: Chain, identity: Identity, options: QuoteOptions) -> pd.Ti
     chain.leave_out(np.isnan(maturity), "no expiry")
     chain.leave_out(maturity <= 0, "expired")
     return valuation
+
+
+def _refuse_days_as_years(table: Table, years: Floats) -> None:
+    whole = not (years % 1 > 0).any() and "maturity" in table
+    if whole and "year" not in " ".join(table.column("maturity").stack).lower():
+        table.require(
+            ~(years > _LONGEST_LISTED),
+            "The maturity is {:g}, which looks like a count of days. Maturities are in years: "
+            'for days pass --column days=HEADER, and for years put "years" in the header.',
+            years,
+        )
 
 
 def _with_order_of_symbols(table: Table, identity: Identity) -> Table:

@@ -16,9 +16,10 @@ from ._chain import Chain
 from ._identity import Identity, identify, read_terms
 from ._options import QuoteOptions
 from ._quotes import Quotes
+from ._read_table import read_table
 from ._sides import one_row_an_option
 from ._sources import Source
-from ._table import read_table
+from ._table import Table
 from ._timing import read_times
 from ._valuing import Valuer
 
@@ -43,11 +44,7 @@ def read_quotes(source: Source, **options: Any) -> Quotes:
         decimal=chosen.decimal,
         sheet=chosen.sheet,
     )
-    table = _terms.with_expiry_named(one_row_an_option(table))
-    # A number under "Underlying" is its price, unless it is a Chinese ticker of six digits.
-    named = re.fullmatch(r"\d{6}", table.column("underlying").first)
-    if "spot" not in table and table.holds_numbers("underlying") and not named:
-        table = table.renamed("underlying", "spot")
+    table = one_row_an_option(_named_by_contents(table))
     chain = Chain(table)
     quoted_vol = _premiums.read_premiums(chain)
     identity = identify(chain, chosen)
@@ -88,6 +85,15 @@ def read_quotes(source: Source, **options: Any) -> Quotes:
         tuple(chain.notes),
         identity.venue.name,
     )
+
+
+def _named_by_contents(table: Table) -> Table:
+    """Numbers under "Underlying" or "Settlement" are prices, bar a Chinese ticker or a flag."""
+    for name, price, code in (("underlying", "spot", r"\d{6}"), ("settlement", "last", "[01]")):
+        for column in table.named(name)[:1]:
+            if table.holds_numbers(column) and not re.fullmatch(code, column.first):
+                table = table.renamed(name, f"other_{price}" if price in table else price)
+    return _terms.with_expiry_named(table)
 
 
 def _given(

@@ -1,0 +1,14 @@
+from ._noise import OBSERVED as OBSERVED
+from ._noise import QUOTE as QUOTE
+from ._noise import Gaussian as Gaussian
+from ._noise import Noise as Noise
+from ._noise import Scales as Scales
+from ._noise import StudentT as StudentT
+from ._noise import Units as Units
+from ._op import Solve as Solve
+from ._op import symbolic_prices as symbolic_prices
+from ._prior import Parameter as Parameter
+from ._prior import Prior as Prior
+from ._prior import data as data
+from ._prior import declare as declare
+from ._prior import plain as plain

@@ -94,3 +94,19 @@ class Countdown:
 def implicitness(steps: int) -> Floats:
     """Crank-Nicolson's ½, after two fully implicit steps that damp a kink (Rannacher)."""
     return np.where(np.arange(steps) < 2, 1.0, 0.5)
+
+
+def free_boundary(places: Floats, gaps: Floats) -> Floats:
+    """Where each row of `gaps` = u − g first reaches 0 along `places`; NaN if it never does.
+
+    The gap closes quadratically, so its root is extended from the last two free nodes.
+    """
+    exercised = gaps <= 1e-12
+    first, rows = exercised.argmax(axis=1), np.arange(len(gaps))[:, None]
+    near = np.clip(first[:, None] + np.array([-2, -1, 0, 1]), 0, gaps.shape[1] - 1)
+    roots = np.sqrt(np.maximum(gaps[rows, near], 0.0)).T
+    x = np.broadcast_to(places, gaps.shape)[rows, near].T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        extended = x[1] + (x[1] - x[0]) * roots[1] / (roots[0] - roots[1])
+        trusted = (extended - x[1]) * (x[3] - extended) > 0
+    return np.where(exercised.any(axis=1), np.where(trusted, extended, x[2]), np.nan)

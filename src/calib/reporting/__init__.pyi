@@ -6,4 +6,10 @@ from ._axes import SERIES as SERIES
 from ._axes import label as label
 from ._axes import legend as legend
 from ._axes import panels as panels
+from ._comparison_report import add_comparison as add_comparison
+from ._comparison_report import comparison_findings as comparison_findings
+from ._comparison_report import comparison_report as comparison_report
+from ._comparison_report import simulation_report as simulation_report
+from ._draw_figures import overlaid_marginals as overlaid_marginals
+from ._fit_report import fit_report as fit_report
 from ._page import Page as Page

@@ -1,11 +1,13 @@
+from ._choice import Choice as Choice
+from ._choice import choose as choose
 from ._errors import InputError as InputError
 from ._errors import require as require
 from ._errors import unknown_name as unknown_name
 from ._files import check_destination as check_destination
 from ._files import whole_file as whole_file
 from ._files import whole_folder as whole_folder
+from ._findings import Finding as Finding
 from ._parallel import available_cores as available_cores
 from ._parallel import parallel_map as parallel_map
 from ._progress import progress as progress
 from ._progress import showing_progress as showing_progress
-from ._findings import Finding as Finding

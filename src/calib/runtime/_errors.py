@@ -36,5 +36,5 @@ def unknown_name(complaint: str, name: str, known: Iterable[str]) -> InputError:
     """An error such as "There is no model 'hestn'. Did you mean 'heston'?"."""
     known = list(known)
     close = get_close_matches(name.lower(), known, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
+    hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known) or 'none'}."
     return InputError(f"{complaint} {name!r}. {hint}")

@@ -13,15 +13,25 @@ def available_cores() -> int:
 
 
 def parallel_map[T, R](
-    function: Callable[[T], R], items: Iterable[T], cores: int | None = None
+    function: Callable[[T], R],
+    items: Iterable[T],
+    cores: int | None = None,
+    on_error: Callable[[], None] = lambda: None,
 ) -> list[R]:
-    """Apply `function` to each item on up to `cores` threads (default: all), keeping the order."""
+    """Apply `function` to each item on up to `cores` threads (default: all), keeping the order.
+
+    After an error or Ctrl-C no further item starts, and `on_error` can stop those still running.
+    """
     items = list(items)
     workers = min(cores or available_cores(), len(items))
-    if workers <= 1:
-        return [function(item) for item in items]
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(workers) if workers > 1 else None
     try:
-        return list(pool.map(function, items))
+        return list(pool.map(function, items) if pool else map(function, items))
+    except BaseException:
+        if pool:
+            pool.shutdown(wait=False, cancel_futures=True)
+        on_error()
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        if pool:
+            pool.shutdown()

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from . import _allocate, _quotes
+from . import _allocate, _fit, _price, _quotes, _study
 
 app = typer.Typer(
     help="Bayesian calibration of option models.",
@@ -13,7 +13,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(_fit.fit)
+app.command()(_fit.compare)
+app.command()(_price.price)
 app.command()(_quotes.quotes)
+app.command()(_study.study)
 app.command()(_allocate.allocate)
 
 

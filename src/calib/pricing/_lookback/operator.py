@@ -14,6 +14,7 @@ from .._grids import (
     LEAST_DEVIATION,
     RICHARDSON,
     Countdown,
+    free_boundary,
     implicitness,
     interpolation,
     second_difference,
@@ -129,10 +130,8 @@ class AmericanLookbackPut(Operator):
         return self.values(weights).reshape(len(self.times), len(self.nodes))
 
     def boundary(self, weights: ArrayLike) -> Floats:
-        """For each of `times`, the least J/S at which exercise is optimal; inf if there is none."""
-        exercised = self.matrix(weights) <= np.expm1(self.nodes) + 1e-13
-        ratios = np.exp(self.nodes)
-        return np.where(exercised.any(axis=1), ratios[exercised.argmax(axis=1)], np.inf)
+        """For each of `times`, the least J/S at which exercise is optimal; NaN if there is none."""
+        return free_boundary(np.exp(self.nodes), self.matrix(weights) - np.expm1(self.nodes))
 
 
 class _Planner:

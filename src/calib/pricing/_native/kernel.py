@@ -169,6 +169,12 @@ class Kernel:
                     self._entries[mode] = self._compile(mode)
         return self._entries[mode][0]
 
+    def compile(self) -> None:
+        """Compile every routine, or load it from the disk cache."""
+        for mode in _MODES:
+            if getattr(self, mode) is not None:
+                self.entry(mode)
+
     def symbol(self, mode: str) -> str:
         """A routine's linker symbol. Code that calls it by name is never stale when it changes."""
         self.entry(mode)

@@ -1,0 +1,150 @@
+"""How quotes scatter around a model's prices."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from calib.pricing import Floats
+from calib.runtime import Choice, InputError, require, unknown_name
+
+from ._prior import Parameter, Prior, data, declare
+
+OBSERVED, QUOTE = "price", "quote"
+"""The observed variable's name, and its dimension."""
+
+type Units = Literal["price", "implied-vol", "spread"]
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What a noise model knows of each contract, quoted or not. Unknown entries are NaN.
+
+    Attributes
+    ----------
+    half_spread, vega
+        In units of price. The vega has a floor, so that tiny prices do not dominate.
+    maturity, deviations
+        Years to expiry, and ln(strike / forward) in at-the-money standard deviations.
+    level
+        The size of the underlying, in units of price.
+    """
+
+    half_spread: Floats
+    vega: Floats
+    maturity: Floats
+    deviations: Floats
+    level: float
+
+
+class Noise(Choice):
+    """To add a noise model, write a frozen dataclass with `observe` and `draw`."""
+
+    def resolved(self, scales: Scales) -> Self:
+        """This noise, with its defaults filled in to suit the quotes."""
+        return self
+
+    def describe(self) -> str:
+        """A sentence for the report, on what this noise's parameters mean."""
+        return ""
+
+    def observe(self, prices: Any, quoted: Floats, scales: Scales) -> None:
+        """Add the observed variable to the PyMC model in context."""
+        raise NotImplementedError
+
+    def draw(
+        self, values: Mapping[str, Floats], scales: Scales, rng: np.random.Generator
+    ) -> Floats:
+        """Errors of mid prices, one row for each row of the parameters' `values`."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Gaussian(Noise):
+    """Independent normal errors.
+
+    Parameters
+    ----------
+    sigma
+        Their standard deviation: a number, or a prior. The default prior is wide.
+    units
+        What `sigma` is measured in: ``"price"``, ``"implied-vol"`` (a decimal, turned into price
+        by each quote's vega), or ``"spread"`` (halves of each quote's bid-ask spread).
+    """
+
+    name = "gaussian"
+    sigma: Parameter | None = None
+    units: Units = "price"
+
+    def __post_init__(self) -> None:
+        if self.units not in ("price", "implied-vol", "spread"):
+            raise unknown_name("Noise has no units", self.units, ["price", "implied-vol", "spread"])
+        if isinstance(self.sigma, float | int):
+            require(self.sigma > 0, "The noise's sigma must be positive, not {:g}.", self.sigma)
+
+    def describe(self) -> str:
+        units = {"price": "price", "implied-vol": "implied volatility", "spread": "half-spreads"}
+        return f"sigma is the scale of the {self.name} noise, in {units[self.units]}."
+
+    def unit(self, scales: Scales) -> Floats:
+        """The price error that a `sigma` of 1 stands for, at each contract."""
+        if self.units == "price":
+            return np.ones_like(scales.maturity)
+        unit = scales.half_spread if self.units == "spread" else scales.vega
+        if np.isnan(unit).any():
+            lacking = "bids and asks" if self.units == "spread" else "implied volatilities"
+            raise InputError(f"These quotes have no {lacking}. Use noise in units of price.")
+        return unit
+
+    def resolved(self, scales: Scales) -> Self:
+        self.unit(scales)
+        typical = {"price": 1e-3 * scales.level, "implied-vol": 0.005, "spread": 1.0}[self.units]
+        wide = Prior("LogNormal", mu=np.log(typical), sigma=2.0)
+        return replace(self, sigma=wide if self.sigma is None else self.sigma)
+
+    def _deviation(self, scales: Scales) -> Any:
+        assert self.sigma is not None
+        sigma = declare("sigma", self.sigma)
+        # One number for all quotes saves a logarithm for each of them.
+        return sigma if self.units == "price" else sigma * data(self.unit(scales))
+
+    def observe(self, prices: Any, quoted: Floats, scales: Scales) -> None:
+        import pymc as pm
+
+        pm.Normal(OBSERVED, prices, self._deviation(scales), observed=data(quoted), dims=QUOTE)
+
+    def _standard(self, values: Mapping[str, Floats], shape: Any, rng: np.random.Generator) -> Any:
+        return rng.standard_normal(shape)
+
+    def draw(
+        self, values: Mapping[str, Floats], scales: Scales, rng: np.random.Generator
+    ) -> Floats:
+        deviation = values["sigma"][:, None] * self.unit(scales)
+        return deviation * self._standard(values, deviation.shape, rng)
+
+
+@dataclass(frozen=True)
+class StudentT(Gaussian):
+    """Independent heavy-tailed errors, so that a few stale quotes do not pull the fit.
+
+    `sigma` and `units` are as for `Gaussian`. `freedom` is a number or a prior.
+    """
+
+    name = "student-t"
+    freedom: Parameter = 4.0
+
+    def observe(self, prices: Any, quoted: Floats, scales: Scales) -> None:
+        import pymc as pm
+
+        pm.StudentT(
+            OBSERVED,
+            nu=declare("freedom", self.freedom),
+            mu=prices,
+            sigma=self._deviation(scales),
+            observed=data(quoted),
+            dims=QUOTE,
+        )
+
+    def _standard(self, values: Mapping[str, Floats], shape: Any, rng: np.random.Generator) -> Any:
+        return rng.standard_t(values["freedom"][:, None], shape)

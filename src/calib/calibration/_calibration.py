@@ -1,0 +1,142 @@
+"""A calibration, declared."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from threadpoolctl import threadpool_limits
+
+from calib.bayes import Gaussian, Noise
+from calib.market import Quotes
+from calib.runtime import InputError, progress
+from calib.sampling import Mode, Sampler, Seed, as_sampler, check_sizes, prior_groups, sample
+
+from ._book import Data, PriceMatrix, split_quotes
+from ._carry import Carry
+from ._declaration import MODELS, NOISES, named
+from ._fit import Fit
+from ._models import Model
+from ._setup import MAX_GRID_SHIFT, RESOLUTIONS, Setup, sized
+
+_PRIOR_DRAWS = 200
+_CHECKED_DRAWS = 4
+
+
+class Calibration:
+    """A model, the quotes that it is to explain, and how they scatter around it.
+
+    Declaring one compiles nothing. Printing it shows every default that it chose.
+
+    Parameters
+    ----------
+    model
+        A `Model`, or the name of one.
+    quotes
+        From `read_quotes`, or a `PriceMatrix`.
+    noise
+        By default Gaussian, scaled by the bid-ask spread where there is one.
+    carry
+        Priors or values for spot, borrow and dividends.
+
+    Attributes
+    ----------
+    data
+        The quotes that are fitted.
+    left_out
+        The others, with the reason as their `status`.
+    """
+
+    def __init__(
+        self,
+        model: Model | str,
+        quotes: Quotes | PriceMatrix,
+        noise: Noise | str | None = None,
+        carry: Carry | None = None,
+    ) -> None:
+        if not isinstance(quotes, Quotes | PriceMatrix):
+            raise InputError(f"Quotes come from read_quotes, not as a {type(quotes).__name__}.")
+        self._declared = model, noise, carry
+        self.quotes = quotes
+        self.data: Data
+        self.data, self.left_out = (
+            split_quotes(quotes) if isinstance(quotes, Quotes) else (quotes, pd.DataFrame())
+        )
+        self.scales = self.data.scales()
+        model = model if isinstance(model, Model) else named("model", model, MODELS)
+        if noise is None:
+            noise = Gaussian(units="price" if np.isnan(self.scales.half_spread).any() else "spread")
+        noise = noise if isinstance(noise, Noise) else named("noise", noise, NOISES)
+        self.model = model.resolved(self.data)
+        self.noise = noise.resolved(self.scales)
+        self.carry = (carry or Carry()).resolved(self.data, model.flexible)
+
+    def __repr__(self) -> str:
+        parts = {"model": self.model, "noise": self.noise, "carry": self.carry}
+        lines = "".join(f"\n  {name}: {part}" for name, part in parts.items())
+        return f"Calibration to {len(self.data):,} quotes of {self.quotes}{lines}"
+
+    def with_quotes(self, quotes: Quotes | PriceMatrix) -> "Calibration":
+        """The same declaration on other quotes. It reuses whatever this one has compiled."""
+        model, noise, carry = self._declared
+        return Calibration(model, quotes, noise, carry)
+
+    @cached_property
+    def unsized(self) -> Setup:
+        """The PyMC model's ingredients, on grids sized by a guess that needs no solve."""
+        around, start = self.model.guess(self.data)
+        return Setup(self.model, self.carry, self.noise, self.data, self.scales, around, 1.0, start)
+
+    @cached_property
+    def _sized(self) -> tuple[Setup, Mode]:
+        with threadpool_limits(1):
+            return sized(replace(self.unsized, resolution=RESOLUTIONS[0]))
+
+    @property
+    def setup(self) -> Setup:
+        """The ingredients on grids that are sized at the mode, which is found on first use."""
+        return self._sized[0]
+
+    def to_pymc(self) -> Any:
+        """An ordinary PyMC model: the one that `fit` samples."""
+        return self.setup.build()
+
+    def prior_predictive(self, draws: int = 200, seed: Seed = None) -> xr.DataTree:
+        """Draws of the parameters, and of the quotes that they imply, before seeing any."""
+        rng = np.random.default_rng(seed)
+        return xr.DataTree.from_dict(prior_groups(self.unsized.target, draws, rng, predictive=True))
+
+    def fit(
+        self,
+        sampler: Sampler | str = "auto",
+        *,
+        draws: int | None = None,
+        chains: int = 4,
+        cores: int | None = None,
+        seed: int | None = None,
+    ) -> Fit:
+        """Sample the posterior. The arguments are those of `calib.sample`.
+
+        Afterwards some draws are repriced on a grid twice as fine. If that would move a parameter
+        by a quarter of its standard deviation, the fit is repeated on a finer grid.
+        """
+        sampler = as_sampler(sampler)
+        check_sizes(draws, chains, cores)
+        seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
+        setup, mode = self._sized
+        for last_try in (False, True):
+            rng = np.random.default_rng(seed)
+            idata = sample(setup.target, sampler, draws=draws, chains=chains, cores=cores, seed=rng)
+            with progress("Checking the grid"):
+                points = idata["sample_stats"]["point"].to_numpy().reshape(-1, setup.target.size)
+                spaced = np.linspace(0, len(points) - 1, _CHECKED_DRAWS).astype(int)
+                shift = setup.grid_shift(setup.target, points[spaced], mode)
+            finer = [r for r in RESOLUTIONS if r > 1.5 * setup.resolution]
+            if shift <= MAX_GRID_SHIFT or not finer or last_try:
+                break
+            setup = setup.with_grids(setup.around, finer[0])
+        idata["prior"] = prior_groups(setup.target, _PRIOR_DRAWS, rng, predictive=False)["prior"]
+        idata.attrs |= {"seed": seed, "resolution": setup.resolution, "grid_shift": shift}
+        return Fit(self, idata)

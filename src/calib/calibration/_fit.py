@@ -1,0 +1,123 @@
+"""A fitted calibration."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from calib.bayes import OBSERVED, Prior
+from calib.pricing import Floats
+from calib.runtime import Finding
+from calib.sampling import Diagnostics, diagnose, summarise
+
+from ._book import Book
+from ._predict import book_of, parameter_rows, predict, prices_at
+
+if TYPE_CHECKING:
+    from ._calibration import Calibration
+
+_MEAN_DRAWS = 200
+
+
+class Fit:
+    """A posterior, with the problem that it answers.
+
+    Attributes
+    ----------
+    problem
+        The `Calibration`.
+    idata
+        Ordinary ArviZ data: posterior, prior, posterior_predictive, log_likelihood, observed_data
+        and sample_stats. The predictive and log-likelihood are thinned where they would be large.
+    """
+
+    def __init__(self, problem: "Calibration", idata: xr.DataTree) -> None:
+        self.problem, self.idata = problem, idata
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """Mean, deviation, 90% interval, ESS and R-hat of each parameter."""
+        return summarise(self.idata)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """Whether the sampler converged."""
+        return diagnose(self.idata, self.summary)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The verdict: convergence, quality of fit, and what the quotes do not identify."""
+        from ._findings import findings
+
+        return findings(self)
+
+    def values(self, count: int | None = None, group: str = "posterior") -> dict[str, Floats]:
+        """Rows of every parameter, fixed ones included: all draws, or `count` evenly spaced."""
+        draws = self.idata[group]
+        total = draws.sizes["chain"] * draws.sizes["draw"]
+        rows = np.linspace(0, total - 1, min(count or total, total)).round().astype(int)
+        values = {
+            str(name): variable.to_numpy().reshape(total, *variable.shape[2:])[rows]
+            for name, variable in draws.data_vars.items()
+        }
+        for name, variable in self.idata["constant_data"].data_vars.items():
+            values[str(name)] = np.broadcast_to(variable, (len(rows), *variable.shape))
+        return values
+
+    @cached_property
+    def priors(self) -> dict[str, Prior]:
+        """The prior of each parameter that has one of its own."""
+        parts = self.problem.model, self.problem.carry, self.problem.noise
+        return {k: v for part in parts for k, v in vars(part).items() if isinstance(v, Prior)}
+
+    @cached_property
+    def fitted(self) -> pd.DataFrame:
+        """The quotes that were used, with the posterior's view of each.
+
+        `model_price` and `model_vol` are the bare model's mean. `price`, `price_q05` and `price_q95` say
+        where the mid is expected, noise included.
+        """
+        data = self.problem.data
+        rows = parameter_rows(self.problem, self.values(_MEAN_DRAWS), data)
+        bare = prices_at(self.problem, data, rows, self.idata.attrs["resolution"]).mean(axis=0)
+        predicted = self.idata["posterior_predictive"][OBSERVED].to_numpy().reshape(-1, len(data))
+        low, high = np.maximum(np.quantile(predicted, [0.05, 0.95], axis=0), 0.0)
+        table = data.table if isinstance(data, Book) else pd.DataFrame({"mid": data.quoted})
+        table = table.assign(price=bare, price_q05=low, price_q95=high, model_price=bare)
+        return table.assign(model_vol=data.implied(bare)) if isinstance(data, Book) else table
+
+    def price(
+        self, contracts: Any, *, draws: int = 1000, seed: int = 0, **options: Any
+    ) -> pd.DataFrame:
+        """Price contracts that need not have been quoted.
+
+        Parameters
+        ----------
+        contracts
+            A file or DataFrame with `type`, `strike` or `running_max`, and `expiry` or `maturity`;
+            or `Contracts`. The exercise style defaults to that of the quotes.
+        draws, seed
+            How many posterior draws to use, and the seed of the noise.
+        **options
+            `exercise`, and those of `read_contracts`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `price`, `price_q05` and `price_q95`, where a market mid is expected to lie, and the
+            bare `model_price` with its own interval. One row for each contract, in order.
+        """
+        book = book_of(self.problem, contracts, options)
+        return predict(self, book, draws, np.random.default_rng(seed)).sort_index()
+
+    def save(self, path: str | Path) -> None:
+        """Write one netCDF file with the draws, the declaration, the quotes, seed and versions."""
+        from ._storage import save
+
+        save(self, path)

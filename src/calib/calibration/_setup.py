@@ -1,0 +1,119 @@
+"""A declared problem as a PyMC model, on grids that are fine enough for its noise."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from calib.bayes import QUOTE, Noise, Scales
+from calib.pricing import AmericanLookbackPut, Floats, Operator
+from calib.runtime import progress
+from calib.sampling import Mode, Target, find_modes
+
+from ._book import Data, PriceMatrix
+from ._carry import Carry
+from ._models import Model
+
+RESOLUTIONS = (0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
+MAX_GRID_SHIFT = 0.25
+"""A grid is fine enough if doubling it moves no parameter by more than this many deviations."""
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """Everything that defines one PyMC model.
+
+    Attributes
+    ----------
+    around, resolution
+        What the frozen grids are sized by.
+    start
+        Unconstrained values from which the search for the mode begins.
+    """
+
+    model: Model
+    carry: Carry
+    noise: Noise
+    data: Data
+    scales: Scales
+    around: Floats
+    resolution: float
+    start: Mapping[str, Floats]
+
+    @cached_property
+    def operators(self) -> list[Operator]:
+        return self.data.operators(self.model, self.carry, self.around, self.resolution)
+
+    def build(self) -> Any:
+        """A new PyMC model."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        with pm.Model(coords={QUOTE: np.arange(len(self.data))}, model=None) as model:
+            own, carry = self.model.declare(), self.carry.declare(self.data)
+            prices = [
+                operator(own if isinstance(operator, AmericanLookbackPut) else own + carry)
+                for operator in self.operators
+            ]
+            self.noise.observe(pt.concatenate(prices), self.data.quoted, self.scales)
+        return model
+
+    @cached_property
+    def target(self) -> Target:
+        return Target(self.build()).starting_from(self.start)
+
+    def with_grids(self, around: Floats, resolution: float) -> "Setup":
+        return replace(self, around=around, resolution=resolution)
+
+    def on(self, other: "Setup") -> Target:
+        """This target on the grids of `other`, which saves building another model."""
+        return self.target.with_operators(self.in_graph_order(other.operators))
+
+    def in_graph_order(self, operators: list[Operator]) -> list[Operator]:
+        """Stand-ins for `self.operators`, in the order in which the target holds them."""
+        by_kernel = {own.kernel: new for own, new in zip(self.operators, operators, strict=True)}
+        return [by_kernel[found.kernel] for found in self.target.operators]
+
+    def at_mode(self) -> tuple["Setup", Mode]:
+        """This setup, starting from its mode, and that mode."""
+        mode = find_modes(self.target, np.random.default_rng(0))[0]
+        start = {name: mode.point[where] for name, where in self.target.slices.items()}
+        return replace(self, start=start), mode
+
+    def grid_shift(self, target: Target, points: Floats, mode: Mode) -> float:
+        """By how many deviations a grid twice as fine would move the worst parameter."""
+        if isinstance(self.data, PriceMatrix):
+            return 0.0
+        finer = target.with_operators(
+            self.in_graph_order(self.with_grids(self.around, 2 * self.resolution).operators)
+        )
+        pulls = [finer.logp_and_gradient(x)[1] - target.logp_and_gradient(x)[1] for x in points]
+        steps = np.mean(pulls, axis=0) @ mode.root @ mode.root.T
+        return float(np.max(np.abs(steps) / mode.deviations))
+
+
+def sized(setup: Setup) -> tuple[Setup, Mode]:
+    """`setup` on the coarsest grids that are fine enough at its mode."""
+    with progress("Compiling"):
+        setup.target.compile()
+    with progress("Finding the mode"):
+        found, mode = setup.at_mode()
+    with progress("Sizing the grid"):
+        around = _typical_parameters(setup, mode)
+        for resolution in RESOLUTIONS:
+            found = found.with_grids(around, resolution)
+            shift = found.grid_shift(setup.on(found), mode.point[None], mode)
+            if shift <= 0.8 * MAX_GRID_SHIFT:
+                break
+    return found, mode
+
+
+def _typical_parameters(setup: Setup, mode: Mode) -> Floats:
+    """The model's parameters at the mode, scaled up if the posterior reaches far above them."""
+    z = np.random.default_rng(0).standard_normal((100, len(mode.point)))
+    points = np.vstack([mode.point, mode.point + z @ mode.root.T])
+    rows = np.array([setup.target.parameters(x)[0][: len(setup.around)] for x in points])
+    sizes = np.linalg.norm(rows, axis=1)
+    return rows[0] * np.clip(sizes.max() / (2 * sizes[0]), 1.0, 4.0)

@@ -1,0 +1,62 @@
+"""The default sampler: the cheapest method whose own check passes."""
+
+from dataclasses import dataclass
+
+from ._diagnostics import MAX_PARETO_K
+from ._importance import Importance
+from ._nuts import NUTS
+from ._pymc import SMC
+from ._sampler import Job, Run, Sampler
+
+_SMALL = 20
+# NUTS spends some 25 solves or more on an effective draw, so below this it is the cheaper method.
+_LEAST_EFFICIENCY = 0.05
+
+
+@dataclass(frozen=True)
+class Auto(Sampler):
+    """Importance sampling where it passes its checks, else NUTS; SMC if there are several modes.
+
+    Parameters
+    ----------
+    starts
+        How many points the search for modes starts from. The default is 6, or 2 with more than
+        20 dimensions.
+    """
+
+    name = "auto"
+    starts: int | None = None
+
+    def prepare(self, job: Job) -> None:
+        Importance().prepare(job)
+
+    def run(self, job: Job) -> Run:
+        small = job.target.size <= _SMALL
+        starts = self.starts or (6 if small else 2)
+        job = job.with_modes(starts)
+        if len(job.modes) > 1:
+            told = (
+                f"{len(job.modes)} modes were found from {starts} starts, so one fit would not do."
+            )
+            return (SMC().run(job) if small else _nuts(job)).after(told)
+
+        found = f"One mode was found from {starts} starts."
+        importance = Importance(least_efficiency=_LEAST_EFFICIENCY)
+        frame, pilot = importance.adapt(job)
+        if pilot.efficiency < _LEAST_EFFICIENCY:
+            told = (
+                f"Importance sampling was too inefficient ({pilot.efficiency:.1%}) to go on with."
+            )
+            return _nuts(job).after(found, told)
+        run = importance.finish(job, frame, pilot)
+        if run.pareto_k <= MAX_PARETO_K and run.held >= 0.5 * job.chains * self.draws(job):
+            return run.after(found)
+        return _nuts(job).after(found, *run.steps, "That fails the check, so it was set aside.")
+
+
+def _nuts(job: Job) -> Run:
+    run = NUTS(target_accept=0.85).run(job)
+    if run.stats["diverging"].mean() > 0.005:
+        told = "NUTS diverged, and was run again with smaller steps."
+        return NUTS(target_accept=0.97).run(job).after(told)
+    return run

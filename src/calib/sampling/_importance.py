@@ -1,0 +1,119 @@
+"""Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry, 2024)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib.pricing import Floats, Ints
+from calib.runtime import InputError, progress, require
+
+from ._diagnostics import resampled_ess
+from ._frame import Frame
+from ._proposal import GOOD_EFFICIENCY, Weighted, adapted, best_frame, kish, propose
+from ._sampler import Job, Run, Sampler
+
+
+def smoothed(log_weights: Floats) -> tuple[Floats, float]:
+    """Normalised weights with their tail smoothed, and the tail's Pareto k."""
+    from arviz_stats.base import array_stats
+
+    weights, positive = np.zeros(len(log_weights)), np.isfinite(log_weights)
+    kept = log_weights[positive]
+    if len(kept) < 25:
+        weights[positive] = np.exp(kept - kept.max(initial=-np.inf))
+        return weights / max(weights.sum(), 1e-300), np.inf
+    if np.ptp(kept) < 1e-6:
+        return positive / positive.sum(), -np.inf
+    # ArviZ takes the negative of the log weights.
+    logs, pareto_k = array_stats.psislw(-kept)
+    weights[positive] = np.exp(logs)
+    return weights, float(pareto_k)
+
+
+def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Systematic resampling. Repeats stay side by side, where any estimate of ESS sees them."""
+    edges = np.cumsum(weights)
+    return np.searchsorted(edges, (rng.random() + np.arange(count)) * (edges[-1] / count))
+
+
+@dataclass(frozen=True)
+class Importance(Sampler):
+    """Independent draws from a heavy-tailed fit at the mode, weighted and resampled.
+
+    It draws until every parameter has half as many effective draws as there are draws.
+
+    Parameters
+    ----------
+    rounds
+        The most rounds in which the proposal is adapted.
+    least_efficiency
+        It stops short if fewer than this share of the solves become effective draws.
+    """
+
+    name = "importance"
+    rounds: int = 4
+    least_efficiency: float = 0.03
+
+    def __post_init__(self) -> None:
+        require(0 < self.least_efficiency < 1, "least_efficiency must lie between 0 and 1.")
+
+    def prepare(self, job: Job) -> None:
+        smoothed(np.zeros(1))  # loads ArviZ
+        super().prepare(job)
+
+    def run(self, job: Job) -> Run:
+        job = job.with_modes()
+        return self.finish(job, *self.adapt(job))
+
+    def adapt(self, job: Job) -> tuple[Frame, Weighted]:
+        """The best frame found for the proposal, and its pilot sample."""
+        size = job.target.size
+        with progress("Fitting a proposal"):
+            frame, sample = best_frame(job.target, job.modes[0], job.seed(), job.cores)
+            best = frame, sample
+            for done in range(self.rounds):
+                if best[1].efficiency > GOOD_EFFICIENCY or sample.closeness == 0:
+                    break
+                frame = adapted(frame, sample)
+                sample = propose(job.target, frame, 200 + 3 * size, job.rng, job.cores)
+                gained = sample.closeness > 1.03 * best[1].closeness
+                if sample.closeness > best[1].closeness or done == 0:
+                    best = frame, sample
+                if done and not gained:
+                    break
+        return best
+
+    def finish(self, job: Job, frame: Frame, sample: Weighted) -> Run:
+        """Add to the pilot `sample` until it is large enough, and resample it."""
+        count = job.chains * self.draws(job)
+        # Pareto k cannot be judged from a few hundred draws.
+        wanted, least = count / 2, 500
+        with progress("Importance sampling", count // 2) as advance:
+            while True:
+                weights, pareto_k = smoothed(sample.log_weights)
+                if not weights.any():
+                    raise InputError("No draw fell inside the posterior. Use the sampler nuts.")
+                chosen = resample(weights, count, job.rng)
+                held = min(kish(np.bincount(chosen)), kish(weights))
+                if held >= wanted:
+                    # Heavy weights count against a parameter more if they lie in its tails.
+                    variables = job.target.variables(sample.points[chosen], job.cores).values()
+                    flat = np.column_stack([rows.reshape(count, -1) for rows in variables])
+                    held = min(held, np.nanmin(resampled_ess(flat)[0]))
+                advance(int(held))
+                enough = held >= wanted or kish(weights) < self.least_efficiency * len(sample)
+                if enough and len(sample) >= least:
+                    break
+                more = np.clip(len(sample) * (1.03 * wanted / held - 1), 64, 4 * len(sample))
+                more = max(int(more), least - len(sample))
+                sample += propose(job.target, frame, more, job.rng, job.cores)
+        natural = ", ".join(frame.natural)
+        where = (
+            f"with {natural} on the natural scale" if natural else "in unconstrained coordinates"
+        )
+        told = (
+            f"Importance sampling {where} turned {len(sample):,} draws into "
+            f"{kish(weights):,.0f} effective ones, with Pareto k {pareto_k:.2f}."
+        )
+        points = sample.points[chosen].reshape(job.chains, -1, job.target.size)
+        return Run(self.name, points, {}, (told,), pareto_k, kish(weights), held)

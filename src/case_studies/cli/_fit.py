@@ -1,0 +1,138 @@
+"""`calib fit` and `calib compare`."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ._options import QUOTES, _option, with_options
+from ._results import Overwrite, command_line, finish
+
+if TYPE_CHECKING:
+    from calib import Fit
+
+Input = Annotated[Path, typer.Argument(metavar="INPUT", help="A quote file, or a TOML study file.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Folder for the result.  [default: out/INPUT]")
+]
+
+
+_RUN = {
+    "noise": _option(str, "NAME", "gaussian or student-t."),
+    "draws": _option(int, "N", "Draws in each chain.  [default: 500]"),
+    "chains": _option(int, "N", "[default: 4]"),
+    "cores": _option(int, "N", "[default: all]"),
+    "seed": _option(int, "N", "The same seed gives the same draws.  [default: 0]"),
+}
+_MODELS = "black-scholes, term-structure or local-vol."
+_SAMPLERS = "auto, importance, nuts, smc, demetropolis, slice, mh, mh-whitened, laplace or advi."
+_FIT = {
+    "model": _option(str, "NAME", _MODELS),
+    "sampler": _option(str, "NAME", f"{_SAMPLERS}  [default: auto]"),
+} | _RUN
+_COMPARE = {
+    "model": _option(str, "A,B", f"{_MODELS} Several are ranked by LOO.", "--model", "--models"),
+    "sampler": _option(str, "A,B", f"{_SAMPLERS}  [default: auto,nuts]", "--samplers"),
+} | _RUN
+
+
+@with_options(given=_FIT, data=QUOTES)
+def fit(
+    source: Input,
+    given: dict[str, Any],
+    data: dict[str, Any],
+    out: Out = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Calibrate a model to option quotes.
+
+    Writes report.html, posterior.nc, fitted.csv, left_out.csv and summary.json.
+    """
+    import calib
+    from calib.calibration import FILE_NAME
+    from calib.market import write_csv
+    from calib.runtime import check_destination, progress
+    from case_studies._study_file import read_study
+
+    out = out or Path("out", source.stem)
+    check_destination(out, overwrite)
+    for name in ("model", "sampler"):
+        if "," in given.get(name, ""):
+            raise calib.InputError(f"A fit takes one {name}. For several, use calib compare.")
+    study = read_study(source, data, given)
+    with calib.showing_progress():
+        result = study.problems[0].fit(*study.samplers[:1], **vars(study.sampling))
+        with progress("Writing the report"):
+            page = calib.fit_report(result, command_line())
+    files = {
+        FILE_NAME: result.save,
+        "fitted.csv": partial(write_csv, result.fitted.dropna(axis=1, how="all")),
+        "left_out.csv": partial(write_csv, result.problem.left_out),
+    }
+    finish(out, overwrite, page, summary_of(result), files)
+
+
+def summary_of(fit: "Fit") -> dict[str, Any]:
+    """A fit's figures, for summary.json."""
+    from calib.calibration import against_prior, declaration_of, quality, versions
+
+    facts, problem = fit.idata["posterior"].attrs, fit.problem
+    spot = (
+        fit.values()["spot"].mean() if problem.carry.spot is not None else problem.data.market.spot
+    )
+    return {
+        "model": problem.model.name,
+        "spot": spot,
+        "diagnostics": vars(fit.diagnostics) | {"converged": fit.diagnostics.converged},
+        "steps": json.loads(facts["steps"]),
+        "cost": {
+            name: facts[name] for name in ("seconds", "setup_seconds", "solves", "failed_solves")
+        },
+        "grid": {name: fit.idata.attrs[name] for name in ("resolution", "grid_shift")},
+        "fit": quality(fit.fitted),
+        "left_out": problem.left_out["status"].value_counts().to_dict(),
+        "parameters": against_prior(fit).drop(columns="variable").to_dict("index"),
+        "declaration": declaration_of(problem),
+        "seed": fit.idata.attrs["seed"],
+        "versions": versions(),
+    }
+
+
+@with_options(given=_COMPARE, data=QUOTES)
+def compare(
+    source: Input,
+    given: dict[str, Any],
+    data: dict[str, Any],
+    out: Out = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Compare samplers on one calibration, and rank several models by LOO.
+
+    Writes report.html, comparison.csv and summary.json; with several models, models.csv too.
+    """
+    import calib
+    from calib.market import write_csv
+    from calib.runtime import check_destination
+    from case_studies._study_file import read_study
+
+    out = out or Path("out", f"{source.stem}-comparison")
+    check_destination(out, overwrite)
+    study = read_study(source, data, given)
+    with calib.showing_progress():
+        result = calib.compare(
+            study.problems, study.samplers or ("auto", "nuts"), **vars(study.sampling)
+        )
+    first = study.problems[0]
+    subtitle = f"{first.model.name} on {len(first.data):,} quotes from {source}"
+    tables = {"comparison": result.table} | (
+        {} if result.models is None else {"models": result.models}
+    )
+    finish(
+        out,
+        overwrite,
+        calib.comparison_report(result, subtitle, command_line()),
+        {name: table.to_dict("records") for name, table in tables.items()} | vars(study.sampling),
+        {f"{name}.csv": partial(write_csv, table) for name, table in tables.items()},
+    )

@@ -1,0 +1,56 @@
+"""`calib price`: add prices to a table of contracts."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ._options import FACTS, TABLE, with_options
+
+
+@with_options(facts=FACTS, reading=TABLE)
+def price(
+    contracts: Annotated[Path, typer.Argument(metavar="CONTRACTS", help="A table of contracts.")],
+    facts: dict[str, Any],
+    reading: dict[str, Any],
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For rows that name none.  [default: black-scholes]"),
+    ] = None,
+    posterior: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Price under this fit, with intervals.")
+    ] = None,
+) -> None:
+    """Print the table as CSV with `price` added.
+
+    With --posterior, `price_q05` and `price_q95` say where a market mid is expected to lie.
+    """
+    import calib
+    from calib.market import read_contracts, write_csv
+
+    table = read_contracts(contracts, **reading)
+    if posterior is None:
+        from case_studies._price_table import price_table
+
+        added: Any = {"price": price_table(table, model, facts)}
+    else:
+        for name in (facts.keys() - {"exercise"}) | ({"model"} if model else set()):
+            option = name.replace("_", "-")
+            raise calib.InputError(f"--{option} does not go with --posterior, which has its own.")
+        fit = calib.load(posterior)
+        if not fit.diagnostics.converged:
+            print(fit.diagnostics.finding(), file=sys.stderr)
+        with calib.showing_progress(sys.stderr.isatty()):
+            added = fit.price(table, **facts)
+
+    # A column of the user's that has one of our names is kept, under another.
+    text = table.text.rename(
+        columns=lambda name: f"given_{name}" if name.strip().lower() in added else name
+    )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    write_csv(text.assign(**added), sys.stdout)
+    if posterior is not None and not fit.diagnostics.converged:
+        raise typer.Exit(3)

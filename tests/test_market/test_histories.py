@@ -36,6 +36,11 @@ def test_the_adjusted_close_is_for_returns_and_the_traded_one_for_spots(file):
     assert read_prices(path, columns={"close": "Prev Close"}).table.to_numpy().tolist() == [[8]]
 
 
+def test_a_ticker_is_not_taken_for_a_row_of_totals(file):
+    text = "ticker,date,close\nSUM,2026-01-05,1\nAAA,2026-01-05,2\nSum,,3\n"
+    assert read_prices(file(text)).table.to_dict("list") == {"SUM": [1], "AAA": [2]}
+
+
 def test_months_clocks_and_no_dates(file):
     monthly = read_prices(file("Month,Index\n1928-01,17.5\n1927-12,17.6\n")).table
     assert monthly.index.tolist() == [pd.Timestamp("1927-12-01"), pd.Timestamp("1928-01-01")]

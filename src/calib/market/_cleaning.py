@@ -30,11 +30,13 @@ def check_quotes(chain: Chain) -> None:
 def duplicates(chain: Chain) -> Ints:
     """The quotes still in, other than the best of each contract."""
     # A lookback may be observed many times with noise, so only an exact repeat is a duplicate.
-    own = (chain.running_max, chain.spot, chain.mid)
+    own = (chain.running_max, chain.spot, chain.mid) if chain.is_lookback.any() else ()
     terms = [np.where(chain.is_lookback, np.nan_to_num(column), 0.0) for column in own]
-    terms = terms if chain.is_lookback.any() else []
     terms += [np.nan_to_num(chain.strike), chain.is_call, chain.is_american, chain.maturity]
     rows = np.flatnonzero(chain.ok)
+    rows = rows[np.lexsort([column[rows] for column in terms])]
+    if not same_as_next(rows, *terms).any():
+        return rows[:0]
     # Of one contract's quotes, the latest is kept, then the tightest, then the first.
     preference = [chain.ask - chain.bid, -np.maximum(chain.stamp.astype(np.int64), 0)]
     rows = rows[np.lexsort([column[rows] for column in preference + terms])]
@@ -77,8 +79,7 @@ def check_against_market(
     valuer: Valuer, options: QuoteOptions, quoted_vol: Flags, repeats: bool
 ) -> None:
     """Fill in implied volatilities, and leave out the calls and puts that the market rules out."""
-    chain, market = valuer.chain, valuer.market
-    forward = market.forward(np.where(chain.ok, chain.maturity, 0.0))
+    chain, market, forward = valuer.chain, valuer.market, valuer.forward
     moneyness = chain.strike / forward
     chain.leave_out(moneyness < (options.min_moneyness or 0), "moneyness filtered out")
     chain.leave_out(moneyness > (options.max_moneyness or np.inf), "moneyness filtered out")
@@ -94,7 +95,7 @@ def check_against_market(
         last_hours = (chain.maturity < HALF_A_DAY) & ~np.isnat(chain.expiry)
         if (chain.listed & ~last_hours).any():
             chain.leave_out(chain.listed & last_hours, "about to expire")
-    _check_neighbours(valuer, forward)
+    _check_neighbours(valuer)
     deviations = np.abs(np.log(moneyness)) / (chain.implied_vol * np.sqrt(np.abs(chain.maturity)))
     chain.leave_out(deviations > options.max_deviations, "too far out")
 
@@ -108,10 +109,10 @@ def check_against_market(
 
 
 def _check_bounds(valuer: Valuer, rows: Ints) -> None:
-    chain, market = valuer.chain, valuer.market
-    maturity, strike, is_call = chain.maturity[rows], chain.strike[rows], chain.is_call[rows]
+    chain = valuer.chain
+    strike, is_call = chain.strike[rows], chain.is_call[rows]
     sign, early = np.where(is_call, 1.0, -1.0), chain.is_american[rows]
-    forward, discount = market.forward(maturity), market.discount(maturity)
+    forward, discount = valuer.forward[rows], valuer.discount[rows]
     underlying = valuer.underlying(rows)
     intrinsic = np.where(early, sign * (underlying - strike), 0.0)
     lower = discount * sign * (forward - strike)
@@ -128,19 +129,18 @@ def _check_bounds(valuer: Valuer, rows: Ints) -> None:
         ((bid > upper) & ~is_call & (bid > strike), strike, "above the strike"),
         (bid > upper, upper, "above its upper bound"),
     ):
-        bounds = np.full(len(chain), np.nan)
-        bounds[rows] = bound
-        leave_out_of_bounds(chain, rows[broken], bounds, reason)
+        _leave_out_of_bounds(chain, rows[broken], bound[broken], reason)
 
 
-def leave_out_of_bounds(chain: Chain, rows: Flags | Ints, bounds: Floats, reason: str) -> None:
+def _leave_out_of_bounds(chain: Chain, rows: Ints, bounds: Floats, reason: str) -> None:
     """Leave out `rows`, and note the first few with the bound that each breaks."""
+    bounds = bounds[chain.ok[rows]]
     rows = chain.leave_out(rows, reason)
     if not rows.size:
         return
     cases = "; ".join(
-        f"{chain.table.place(row)} at {chain.mid[row]:.7g} against {bounds[row]:.7g}"
-        for row in rows[:_EXPLAINED]
+        f"{chain.table.place(row)} at {chain.mid[row]:.7g} against {bound:.7g}"
+        for row, bound in zip(rows[:_EXPLAINED], bounds, strict=False)
     )
     count = "One quote is" if rows.size == 1 else f"{rows.size:,} quotes are"
     note = f"{count} {reason if rows.size == 1 else reason.replace('its', 'their')}: {cases}"
@@ -150,7 +150,7 @@ def leave_out_of_bounds(chain: Chain, rows: Flags | Ints, bounds: Floats, reason
     chain.notes.append(note)
 
 
-def _check_neighbours(valuer: Valuer, forward: Floats) -> None:
+def _check_neighbours(valuer: Valuer) -> None:
     chain = valuer.chain
     rows = chain.by_strike(chain.listed)
     rows = rows[np.argsort(chain.is_call[rows], kind="stable")]
@@ -159,17 +159,19 @@ def _check_neighbours(valuer: Valuer, forward: Floats) -> None:
     same = same_as_next(rows, chain.maturity, chain.is_call, chain.is_american)
     strike, maturity, mid = chain.strike[rows], chain.maturity[rows], chain.mid[rows]
     volatility = chain.implied_vol[rows]
+    bid, ask = chain.bid[rows], chain.ask[rows]
+    lone = np.isnan(bid)
+    vega = black_vega(valuer.forward[rows[lone]], strike[lone], maturity[lone], volatility[lone])
     # Rounding matters too, where there is next to no vega.
-    slack = _UNQUOTED_HALF_SPREAD * black_vega(forward[rows], strike, maturity, volatility)
-    slack += 1e-4 * mid
-    lone = np.isnan(chain.bid[rows])
+    slack = _UNQUOTED_HALF_SPREAD * vega + 1e-4 * mid[lone]
+    bid[lone], ask[lone] = mid[lone] - slack, mid[lone] + slack
     flagged = arbitrages(
         np.concatenate([[0], np.cumsum(~same)]),
         strike,
-        np.where(lone, mid - slack, chain.bid[rows]),
-        np.where(lone, mid + slack, chain.ask[rows]),
+        bid,
+        ask,
         volatility,
-        np.where(chain.is_call[rows], -1, 1) * np.maximum(valuer.market.discount(maturity), 1),
+        np.where(chain.is_call[rows], -1, 1) * np.maximum(valuer.discount[rows], 1),
     )
     chain.leave_out(rows[flagged], "arbitrage")
 
@@ -188,4 +190,5 @@ def check_lookbacks(chain: Chain) -> None:
     )
     payoff = chain.running_max - chain.spot
     below = np.fmax(chain.ask, chain.mid) < payoff - 1e-12 * chain.spot
-    leave_out_of_bounds(chain, rows & chain.is_american & below, payoff, "below intrinsic")
+    broken = np.flatnonzero(rows & chain.is_american & below)
+    _leave_out_of_bounds(chain, broken, payoff[broken], "below intrinsic")

@@ -53,6 +53,10 @@ def _is_data(row: list[str]) -> bool:
     return any(map(_is_value, row))
 
 
+def _names_option(row: list[str]) -> bool:
+    return not _OPTION_WORDS.isdisjoint(map(key, row))
+
+
 def _filled(row: list[str]) -> list[str]:
     return [cell for cell in row if cell]
 
@@ -86,7 +90,7 @@ def find_block(grid: Grid, vocabulary: Vocabulary) -> Block | None:
         end += 1
     stacks = _stacks(head[max(main - 1, 0) : main], head[main], head[main + 1 : end], vocabulary)
     body = used[end:]
-    first = filled[:, body].argmax(axis=0)
+    first = filled.argmax(axis=0)[body]
     aside = _set_aside(columns, body, first, counts[body], head[main])
     margins = [_filled(row) for row in _rows(columns, body[aside])]
     rows = body[~aside]
@@ -99,9 +103,10 @@ def find_block(grid: Grid, vocabulary: Vocabulary) -> Block | None:
     labels = pa.array([grid.sheet, *(f"{grid.sheet}\n{cells[0]}" for _, cells in alone)])
     labels = labels.take(np.searchsorted([position for position, _ in alone], rows))
 
-    holds = filled[:, rows].any(axis=1)
+    filled = filled.take(rows, axis=1)
+    holds = filled.any(axis=1)
     kept = [i for i, stack in enumerate(stacks) if stack[0] or holds[i]]
-    _check_overflow(grid, filled[:, rows], rows, stacks)
+    _check_overflow(grid, filled, rows, stacks)
     return Block(
         [stacks[i] for i in kept],
         [_taken(columns[i], rows) for i in kept],
@@ -144,7 +149,7 @@ def _continues_header(row: list[str], vocabulary: Vocabulary) -> bool:
         return True
     if len(_filled(row)) == 1 and row[0]:
         return any(meaning.name == "date" for meaning in vocabulary.meanings(row[0]))
-    return not _is_data(row) and _OPTION_WORDS.isdisjoint(map(key, row))
+    return not (_is_data(row) or _names_option(row))
 
 
 def _stacks(
@@ -171,22 +176,28 @@ def _set_aside(
 ) -> np.ndarray:
     """Flag repeated headers, totals, lines of text and footers among the rows `body`."""
     aside = np.zeros(len(body), dtype=bool)
-    for column in np.unique(first):
+    for column in np.flatnonzero(np.bincount(first)):
         which = np.flatnonzero(first == column)
         cells = _taken(columns[column], body[which])
         pattern = _SUMMARY + (f"|^{re.escape(header[column])}$" if header[column] else "")
-        aside[which] = pc.match_substring_regex(cells, pattern).to_numpy(False)
+        distinct = cells.unique()
+        if len(marks := distinct.filter(pc.match_substring_regex(distinct, pattern))):
+            aside[which] = pc.is_in(cells, marks).to_numpy(False)
+    # SUM is also a ticker.
+    marked = np.flatnonzero(aside)
+    for i, row in zip(marked, _rows(columns, body[marked]), strict=True):
+        dated = any(_dates.readings(cell) and not _numbers.readings(cell) for cell in row)
+        aside[i] = row == header or row[first[i]][0] == "#" or not (dated or _names_option(row))
     if (width := len(_filled(header))) == 1:
         return aside
     lone = np.flatnonzero(counts == 1)
     for i, row in zip(lone, _rows(columns, body[lone]), strict=True):
-        cell = row[first[i]]
-        aside[i] = not (_is_value(cell) or key(cell) in _OPTION_WORDS)
+        aside[i] = not _is_data(row)
     tail = np.arange(len(body))[-HEAD_ROWS:]
     sparse = counts[tail] <= max(np.median(counts) / 2 if len(body) else 0, 2)
     for i, row in reversed(list(zip(tail, _rows(columns, body[tail]), strict=True))):
         lead = row[first[i]]
-        worded = not (_is_value(lead) or _numbers.is_missing(lead) or key(lead) in _OPTION_WORDS)
+        worded = not (_is_value(lead) or _numbers.is_missing(lead) or _names_option(row))
         short = sparse[i - tail[0]] and counts[i] < width
         if not (aside[i] or (worded and (short or not _is_data(row)))):
             break

@@ -29,6 +29,8 @@ _DIGITS = {
     )
     for mark, group in (".,", ",.")
 }
+# Programs write their largest float for "no value".
+_LARGEST = 1e100
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 
@@ -52,7 +54,7 @@ def readings(cell: str) -> dict[str, float]:
             number = match[1] + match[2] + digits + (match[4] or "")
             # In decimal arithmetic, so that 4.3% is exactly the float 0.043.
             value = float(Decimal(number).scaleb(-2) if match[5] else number)
-            if np.isfinite(value):
+            if abs(value) < _LARGEST:
                 found[mark] = value
     return found
 
@@ -108,7 +110,7 @@ def plain(cells: pa.Array, mark: str | None, typed: bool) -> Floats | None:
         values = pc.cast(filled, pa.float64()).to_numpy(False, writable=True)
     except pa.ArrowInvalid:
         return None
-    if np.isinf(values).any():
+    if (np.abs(values) >= _LARGEST).any():
         return None
     if typed or mark or _shows_point(cells[:20]) or _shows_point(cells):
         return values

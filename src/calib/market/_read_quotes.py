@@ -128,7 +128,7 @@ def _price_volatilities(valuer: Valuer, rows: Ints, untyped: Flags) -> None:
     """Replace quotes in volatility by their prices."""
     chain = valuer.chain
     points = rows[untyped[rows]]
-    chain.is_call[points] = chain.strike[points] >= valuer.market.forward(chain.maturity[points])
+    chain.is_call[points] = chain.strike[points] >= valuer.forward[points]
     chain.is_put[points] = ~chain.is_call[points]
     chain.implied_vol[rows] = np.where(chain.mid[rows] > 0, chain.mid[rows], np.nan)
     for column in (chain.bid, chain.ask, chain.mid):
@@ -138,9 +138,7 @@ def _price_volatilities(valuer: Valuer, rows: Ints, untyped: Flags) -> None:
 def _move_to_one_forward(valuer: Valuer, rows: Ints, given: Given) -> None:
     """Move rows quoted at their own forward to their expiry's, at the same volatility."""
     chain = valuer.chain
-    rows = rows[~np.isnan(chain.forward[rows])]
-    common = valuer.market.forward(chain.maturity[rows])
-    moved = np.abs(chain.forward[rows] / common - 1) > 1e-9
+    moved = np.abs(chain.forward[rows] / valuer.forward[rows] - 1) > 1e-9
     if given.dividend_yield is not None or not moved.any():
         return
     rows, own = rows[moved], chain.forward[rows[moved]]
@@ -160,7 +158,6 @@ def _text(words: list[Any], index: Ints) -> pd.api.extensions.ExtensionArray:
 
 def _frame(valuer: Valuer, identity: Identity, live: Flags) -> pd.DataFrame:
     chain, market = valuer.chain, valuer.market
-    maturity = np.where(live, chain.maturity, np.nan)
     spot = np.where(chain.is_lookback, chain.spot, market.spot)
     index, names = pd.factorize(identity.underlyings)
     types = chain.is_call + 2 * chain.is_put + 3 * chain.is_lookback
@@ -178,8 +175,8 @@ def _frame(valuer: Valuer, identity: Identity, live: Flags) -> pd.DataFrame:
         "ask": chain.ask,
         "mid": chain.mid,
         "spot": np.where(live | (chain.maturity <= 0), spot, np.nan),
-        "forward": market.forward(maturity) * (spot / market.spot),
-        "discount": market.discount(maturity),
+        "forward": np.where(live, valuer.forward * (spot / market.spot), np.nan),
+        "discount": np.where(live, valuer.discount, np.nan),
         "implied_vol": chain.implied_vol,
         "status": _text(*chain.statuses),
     }

@@ -1,11 +1,12 @@
 """Between a chain's prices and its volatilities, in one market."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from calib import pricing
-from calib.pricing import Floats, Ints, Market, black_implied_vol, black_price
+from calib.pricing import Flags, Floats, Ints, Market, black_implied_vol, black_price
 
 from ._chain import Chain
 
@@ -18,27 +19,34 @@ class Valuer:
     market: Market
     on_futures: bool = False
 
+    @cached_property
+    def forward(self) -> Floats:
+        """Each row's forward."""
+        return self.market.forward(self.chain.maturity)
+
+    @cached_property
+    def discount(self) -> Floats:
+        """Each row's discount factor."""
+        return self.market.discount(self.chain.maturity)
+
     def underlying(self, rows: Ints) -> Floats:
         """The price of what exercising now would deliver."""
         if self.on_futures:
-            return self.market.forward(self.chain.maturity[rows])
+            return self.forward[rows]
         return np.full(len(rows), self.market.spot)
+
+    def _terms(self, rows: Ints, forward: Floats | None) -> tuple[Flags, Floats, Floats, Floats]:
+        chain = self.chain
+        forward = self.forward[rows] if forward is None else forward
+        return chain.is_call[rows], forward, chain.strike[rows], chain.maturity[rows]
 
     def european(self, rows: Ints, volatility: Floats, forward: Floats | None = None) -> Floats:
         """The rows' prices if they could not be exercised early."""
-        chain, maturity = self.chain, self.chain.maturity[rows]
-        forward = self.market.forward(maturity) if forward is None else forward
-        discount = self.market.discount(maturity)
-        is_call, strike = chain.is_call[rows], chain.strike[rows]
-        return black_price(is_call, forward, strike, maturity, volatility, discount)
+        return black_price(*self._terms(rows, forward), volatility, self.discount[rows])
 
     def european_vol(self, rows: Ints, prices: Floats, forward: Floats | None = None) -> Floats:
         """The inverse of `european`."""
-        chain, maturity = self.chain, self.chain.maturity[rows]
-        forward = self.market.forward(maturity) if forward is None else forward
-        discount = self.market.discount(maturity)
-        is_call, strike = chain.is_call[rows], chain.strike[rows]
-        return black_implied_vol(prices, is_call, forward, strike, maturity, discount)
+        return black_implied_vol(prices, *self._terms(rows, forward), self.discount[rows])
 
     def _american(self, rows: Ints) -> tuple[pricing.Contracts, Market, Floats]:
         """Prices scale with the underlying, so one solver call serves every future."""

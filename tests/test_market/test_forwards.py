@@ -137,8 +137,7 @@ def test_curves_and_schedules_from_files(file):
     assert read_curve("rate", "4.3%").rates == (0.043,)
     with pytest.raises(InputError, match=r"row 2.*units"):
         read_curve("rate", file("maturity,rate\n1,4.5\n"))
-    valuation = TODAY + pd.Timedelta(hours=16)
-    dividends = read_dividends(file("ex_date,amount\n2026-03-19,1\n2026-03-19,4\n"), valuation)
+    dividends = read_dividends(file("ex_date,amount\n2026-03-19,1\n2026-03-19,4\n"), TODAY)
     assert (dividends.times, dividends.amounts) == ((30 / 365,), (5,))
     with pytest.raises(InputError, match=r"row 3.*twice"):
-        read_dividends(file("ex_date,amount\n2026-03-19,1\n2026-03-19,1\n"), valuation)
+        read_dividends(file("ex_date,amount\n2026-03-19,1\n2026-03-19,1\n"), TODAY)

@@ -17,7 +17,7 @@ MAX_EXPIRIES = 2_000
 # Quotes with less time left than this are mostly rounding, and stale within minutes.
 HALF_A_DAY = 0.5 / 365
 _ROUNDS = 8
-_SETTLED = 2e-6
+_SETTLED = 1e-5
 # Forwards this close, as a fraction, are the same forward.
 SAME_FORWARD = 1e-3
 
@@ -77,7 +77,7 @@ def imply_market(chain: Chain, given: Given, stated: Flags, priced: Flags) -> Ma
             found = estimates(prices) or found
             before, market = market, _market(given, rate, found, certain)
             moved = np.log(market.forward(found.maturity) / before.forward(found.maturity))
-            if np.all(np.abs(moved) < np.maximum(found.error / 4, _SETTLED)):
+            if np.all(np.abs(moved) < np.maximum(found.error, _SETTLED)):
                 break
         return market, found
 

@@ -92,7 +92,8 @@ def read_terms(chain: Chain, identity: Identity, options: QuoteOptions) -> Flags
     if types is None:
         types = map_distinct(table.words(table.labels), _heading_side)
     chain.is_call, chain.is_put = types == "call", types == "put"
-    chain.is_lookback = types == "lookback_put"
+    others = ~(chain.is_call | chain.is_put)
+    chain.is_lookback[others] = types[others] == "lookback_put"
     untyped = ~(chain.is_call | chain.is_put | chain.is_lookback)
     surface = np.zeros(len(chain), dtype=bool)
     if untyped.all() and "running_max" in table and "strike" not in table:

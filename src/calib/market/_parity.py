@@ -10,6 +10,8 @@ from calib.pricing import Flags, Floats, Ints, black_implied_vol
 from ._chain import Chain, same_as_next
 
 _NEAR_THE_MONEY = 8
+# More pairs than this at one maturity say no more about its rate, so they are thinned evenly.
+_MOST_PAIRS = 80
 _EACH_WING = 3
 _MAD_TO_SD = 1.4826
 _TUKEY = 4.685
@@ -40,11 +42,18 @@ class Estimates:
 NOTHING = Estimates(np.empty(0), np.empty(0), np.empty(0))
 
 
+def _edges(groups: np.ndarray) -> Ints:
+    """Where each of the sorted groups starts, and where the last ends."""
+    return np.flatnonzero(np.append(np.diff(groups, prepend=-np.inf), 1))
+
+
 def medians(values: Floats, groups: np.ndarray) -> Floats:
     """The median of each group, in the groups' sorted order, ignoring NaN."""
-    order = np.argsort(groups, kind="stable")
-    groups, values = groups[order], values[order]
-    edges = np.flatnonzero(np.append(np.diff(groups, prepend=-np.inf), 1))
+    if (groups[1:] < groups[:-1]).any():
+        order = np.argsort(groups, kind="stable")
+        groups, values = groups[order], values[order]
+    values = values.copy()
+    edges = _edges(groups)
     for start, end in pairwise(edges.tolist()):
         values[start:end].sort()
     starts = edges[:-1]
@@ -59,10 +68,9 @@ def group_median(values: Floats, groups: np.ndarray) -> Floats:
 
 def _places(groups: np.ndarray) -> tuple[Ints, Ints]:
     """For sorted groups: each entry's place in its group, and the size of that group."""
-    _, start, index, size = np.unique(
-        groups, return_index=True, return_inverse=True, return_counts=True
-    )
-    return np.arange(len(groups)) - start[index], size[index]
+    edges = _edges(groups)
+    size = np.diff(edges)
+    return np.arange(len(groups)) - np.repeat(edges[:-1], size), np.repeat(size, size)
 
 
 def pairs(chain: Chain, rows: Flags) -> tuple[Ints, Ints]:
@@ -96,8 +104,9 @@ def typical_slope(chain: Chain) -> float:
 
 def rates(chain: Chain, calls: Ints, puts: Ints) -> Estimates:
     """Zero rates from European pairs: Tukey's regression, started from a median of slopes."""
-    several = _places(chain.maturity[calls])[1] > 1
-    calls, puts = calls[several], puts[several]
+    place, size = _places(chain.maturity[calls])
+    used = (size > 1) & (place % -(-size // _MOST_PAIRS) == 0)
+    calls, puts = calls[used], puts[used]
     maturity, group, count = np.unique(
         chain.maturity[calls], return_inverse=True, return_counts=True
     )

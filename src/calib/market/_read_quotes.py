@@ -69,10 +69,9 @@ def read_quotes(source: Source, **options: Any) -> Quotes:
         market = imply_market(chain, given, live & ~chain.is_lookback, distinct)
         chain.leave_out(~wanted, "expiry filtered out")
         valuer = Valuer(chain, market, given.on_futures)
-        _price_volatilities(valuer, np.flatnonzero(quoted_vol & live), untyped)
+        if quoted_vol.any():
+            _price_volatilities(valuer, quoted_vol, live, untyped)
         _move_to_one_forward(valuer, np.flatnonzero(priced & ~chain.is_american), given)
-        for column in (chain.bid, chain.ask, chain.mid):
-            column[quoted_vol & ~live] = np.nan
         _cleaning.check_against_market(valuer, chosen, quoted_vol, bool(repeated.size))
     path = None if isinstance(source, pd.DataFrame) else str(source)
     return Quotes(
@@ -124,15 +123,16 @@ def _given(
     )
 
 
-def _price_volatilities(valuer: Valuer, rows: Ints, untyped: Flags) -> None:
+def _price_volatilities(valuer: Valuer, quoted: Flags, live: Flags, untyped: Flags) -> None:
     """Replace quotes in volatility by their prices."""
-    chain = valuer.chain
+    chain, rows = valuer.chain, np.flatnonzero(quoted & live)
     points = rows[untyped[rows]]
     chain.is_call[points] = chain.strike[points] >= valuer.forward[points]
     chain.is_put[points] = ~chain.is_call[points]
     chain.implied_vol[rows] = np.where(chain.mid[rows] > 0, chain.mid[rows], np.nan)
     for column in (chain.bid, chain.ask, chain.mid):
         column[rows] = valuer.price(rows, column[rows])
+        column[quoted & ~live] = np.nan
 
 
 def _move_to_one_forward(valuer: Valuer, rows: Ints, given: Given) -> None:

@@ -14,7 +14,7 @@ from ._parity import medians
 from ._read_table import read_table
 from ._sources import Source
 from ._table import Table
-from ._venues import Venue, years_between
+from ._venues import Venue, has_time, years_between
 
 
 def _times(table: Table, valuation: pd.Timestamp | None, dividends: Venue | None = None) -> Floats:
@@ -27,6 +27,8 @@ def _times(table: Table, valuation: pd.Timestamp | None, dividends: Venue | None
     elif dividends is None:
         times = years_between(valuation.normalize(), table.dates("expiry"))
     else:
+        if not has_time(valuation):
+            valuation = pd.Timestamp(dividends.last_open(np.array([valuation.to_datetime64()]))[0])
         times = years_between(valuation, dividends.dividend_drop(table.dates("expiry")))
     table.require(~np.isnan(times), "The row has no date or maturity.")
     return times
@@ -91,7 +93,10 @@ def read_dividends(
     venue: Venue | None = None,
     date_order: str | None = None,
 ) -> Dividends:
-    """The dividends still to come, from a table of ex-dates (or times in years) and amounts."""
+    """The dividends still to come, from a table of ex-dates (or times in years) and amounts.
+
+    A `valuation` with no time of day stands for that day's close.
+    """
     if isinstance(source, Dividends):
         return source
     table = _table("dividends", source, "dividends", date_order)

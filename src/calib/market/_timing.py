@@ -125,7 +125,7 @@ def _valuation(
         given = _dates.parse_date(options.date, table.date_order, venue.zone)
     chain.stamp = _stamps(chain, identity, given, expiry, typed)
     stamps = chain.stamp[chain.ok & ~np.isnat(chain.stamp)]
-    days = np.unique(stamps.astype("datetime64[D]"))
+    days = np.unique(pd.unique(stamps).astype("datetime64[D]"))
     if len(days) > 1 and stamps.max() - stamps.min() > _ONE_SNAPSHOT:
         if given is None or np.datetime64(given, "D") not in days:
             raise table.error(
@@ -163,6 +163,8 @@ def _at_open(chain: Chain, identity: Identity, options: QuoteOptions, expiry: Mo
         return np.full(len(chain), options.settlement == "open")
     if "settlement" in chain.table:
         at_open = chain.table.words("settlement", _terms.SETTLEMENTS) == "open"
+    elif identity.venue.name != "us":
+        return np.zeros(len(chain), dtype=bool)
     else:
         roots = identity.underlyings if identity.roots is None else identity.roots
         at_open = map_distinct(roots, lambda root: _venues.root_is("at_open", root)).astype(bool)

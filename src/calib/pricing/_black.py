@@ -16,8 +16,8 @@ from ._types import Floats
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 _MAX_STEPS = 20
-# Halley's method triples the digits, so a step this small leaves only rounding error.
-_LAST_STEP = 1e-5
+# Halley's method triples the digits, so a step this small leaves an error of about 1e-12.
+_LAST_STEP = 1e-4
 
 
 def _intrinsic(is_call: ArrayLike, forward: ArrayLike, strike: ArrayLike) -> Floats:

@@ -14,7 +14,9 @@ from ._softmax import softmax_within
 from ._swarm import Swarm
 from ._trainers import Search, Trainer, require_count, train
 
-_FEATURES = 5
+_FEATURES = 6
+_LOOK_AHEAD = 0.2
+_TAMED_FROM = 3.0
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class PsoBp:
 
     hidden: int = 4
     passes: int = 12
-    trainer: Trainer = field(default_factory=lambda: Swarm(particles=60, steps=20))
+    trainer: Trainer = field(default_factory=lambda: Swarm(particles=40, steps=30))
     backprop_steps: int = 0
 
     def __post_init__(self) -> None:
@@ -107,24 +109,35 @@ class Stage:
         self.unit = sum(problem.scales) / 2
         importance = np.ones(len(risk_weights)) if importance is None else importance
         self._importance = importance / (importance.sum() * self.unit)
+        # An asset scored far out of the portfolio, or far past its bound, must stay within reach.
+        centred = _centred(self._scores, moving)
+        kept = np.clip(centred, -_TAMED_FROM - np.log(len(problem.mean)), _TAMED_FROM)
+        self._base = kept + np.arcsinh(centred - kept)
         self._columns = as_columns(self._features(moving).reshape(-1, _FEATURES))
         self._single = self._columns.astype(np.float32)
 
     def _features(self, moving: Floats) -> Floats:
-        """Each asset's marginal cost, its cost if held alone, its score, and λ on two scales."""
+        """Each asset's marginal cost, its cost if held alone, its score, and λ on two scales.
+
+        The marginal cost is also taken a step ahead, which shows curvature and the kinks of CVaR.
+        """
         problem, share = self._problem, self._risk_weights[:, None]
         risk_scale, return_scale = problem.scales
         scale = share * risk_scale + (1 - share) * return_scale
-        slopes = problem.slopes(self.weights, self._risk_weights)
         alone = share * problem.risk.alone - (1 - share) * problem.mean
 
         def standard(values: Floats) -> Floats:
             return values / (values.std(axis=1, keepdims=True) + 1e-6 * scale)
 
+        def marginal(weights: Floats) -> Floats:
+            return standard(_centred(problem.slopes(weights, self._risk_weights), moving))
+
+        now = marginal(self.weights)
         features = (
-            standard(_centred(slopes, moving)),
+            now,
+            marginal(softmax_within(problem.limits, self._scores - _LOOK_AHEAD * now)[0]),
             standard(alone - alone.min(axis=1, keepdims=True)) - 1,
-            np.arcsinh(_centred(self._scores, moving)) / 2,
+            np.arcsinh(self._base) / 2,
             2 * share - 1,
             2 * share * risk_scale / scale - 1,
         )
@@ -132,7 +145,7 @@ class Stage:
 
     def _corrected(self, position: Floats) -> Floats:
         outputs = self._network.forward(position, self._columns)
-        return self._scores + outputs.reshape(self._scores.shape)
+        return self._base + outputs.reshape(self._scores.shape)
 
     def _outcome(self, scores: Floats) -> tuple[Floats, Floats, Floats]:
         weights, moving = softmax_within(self._problem.limits, scores)
@@ -148,7 +161,7 @@ class Stage:
 
         def block(rows: Floats) -> Floats:
             outputs = self._network.forward_swarm(rows, self._single)
-            scores = self._scores + outputs.reshape(len(rows), *self._scores.shape)
+            scores = self._base + outputs.reshape(len(rows), *self._scores.shape)
             return self._loss(self._outcome(scores)[0])
 
         width = max(self._network.hidden * self._scores.shape[1], self._problem.risk.width)

@@ -1,6 +1,8 @@
 """Figures of frontiers, weights, searches and backtests."""
 
 from collections.abc import Mapping
+from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -96,12 +98,12 @@ def convergence_figure(best: Frontier, swarm: Frontier) -> Figure:
     """The swarm's progress, and how far it and the final answer end above the convex bound."""
     assert swarm.search is not None
     figure, (steps, gaps) = panels(2, height=3.0)
-    steps.plot(swarm.search.evaluations, swarm.search.history, color=SERIES[2])
+    steps.plot(swarm.search.evaluations, swarm.search.history, "--", color=SERIES[2])
     steps.xaxis.set_major_formatter(EngFormatter(sep=""))
     label(steps, "The swarm's best so far", "Networks evaluated", "Mean cost over the frontier")
-    gaps.plot(swarm.table.index, swarm.gaps, color=SERIES[2], label="Swarm alone")
     if best.method != "swarm":
-        gaps.plot(best.table.index, best.gaps, color=MODEL, label="Final answer")
+        gaps.plot(best.gaps, color=MODEL, lw=2.5, alpha=0.6, label="Final answer")
+    gaps.plot(swarm.gaps, "--", color=SERIES[2], lw=1.2, label="Swarm alone")
     gaps.yaxis.set_major_formatter(PercentFormatter(1))
     label(gaps, "Gap to the convex bound", _level_name(best), "Share of the cost's range")
     legend(figure)
@@ -111,9 +113,11 @@ def convergence_figure(best: Frontier, swarm: Frontier) -> Figure:
 def backtest_figure(result: Backtest) -> Figure:
     """Each strategy's wealth and drawdown."""
     figure, (wealth, drawdown) = panels(2, height=3.2)
-    for (name, values), color in zip(result.wealth.items(), (MODEL, MUTED, DATA), strict=False):
-        wealth.plot(values, color=color, lw=1, label=str(name).capitalize())
-        drawdown.plot(values / values.cummax() - 1, color=color, lw=0.7)
+    colors = [*islice(cycle(SERIES), result.wealth.shape[1] - 2), MUTED, DATA]
+    for (name, values), color in zip(result.wealth.items(), colors, strict=True):
+        style: dict[str, Any] = {"color": color, "zorder": 3 if color == MODEL else 2}
+        wealth.plot(values, lw=1, label=str(name), **style)
+        drawdown.plot(values / values.cummax() - 1, lw=0.7, **style)
     if result.wealth.min().min() > 0 and result.wealth.max().max() > 10:
         wealth.set_yscale("log")
         wealth.yaxis.set_major_formatter(LogFormatter())

@@ -42,9 +42,9 @@ class Proposal:
         page.section("Convergence")
         page.figure(
             convergence_figure(self.frontier, self.swarm),
-            "The swarm trains one small network after another, each correcting the last. The convex "
-            "bound is the exact optimum without rules on holdings: a gap of zero proves a portfolio "
-            "optimal, and under such rules some gap may be unavoidable.",
+            "The swarm trains one small network after another, each correcting the last. The "
+            "convex bound is the exact optimum without rules on holdings: a gap of zero proves a "
+            "portfolio optimal, and under such rules some gap may be unavoidable.",
         )
         if self.backtest:
             self._backtest(page, self.backtest)
@@ -86,8 +86,8 @@ class Proposal:
         caption = "The largest positions. All are in weights.csv."
         if spread is not None:
             caption += (
-                " A line shows where the best weight would lie if the parameters were known. The bar "
-                "hedges over that doubt, so it need not be in the middle."
+                " A line shows where the best weight would lie if the parameters were known. The "
+                "bar hedges over that doubt, so it need not be in the middle."
             )
         page.figure(weights_figure(weights, spread), caption)
         if self.intervals:
@@ -114,6 +114,7 @@ class Proposal:
         table.columns = ["Strategy", "Growth", "Volatility", "Sharpe", "Largest fall", "Turnover"]
         page.table(
             table,
-            "Annual figures after costs, with no interest on cash. Turnover is purchases plus sales.",
+            "Annual figures after costs, with no interest on cash. Turnover is purchases plus "
+            "sales.",
             dict.fromkeys(table.columns[1:], ".1%") | {"Sharpe": ".2f"},
         )

@@ -109,7 +109,7 @@ def infer_periods_per_year(index: pd.Index) -> float:
     if not isinstance(index, pd.DatetimeIndex) or len(index) < 2:
         return _TRADING_DAYS
     gaps = np.asarray((index[1:] - index[:-1]) / pd.Timedelta(days=1))
-    gap, days = float(np.median(gaps)), 365 if np.mean(index.dayofweek >= 5) > 0.25 else 252
+    gap, days = float(np.median(gaps)), 365 if np.mean(index.day_of_week >= 5) > 0.25 else 252
     if gap < 0.9:
         return days * len(index) / index.normalize().nunique()
     if gap < 1.5:

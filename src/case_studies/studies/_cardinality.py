@@ -10,12 +10,14 @@ import portfolio
 from calib.market import write_csv
 from calib.pricing import Floats
 from calib.reporting import Page
-from calib.runtime import Finding
+from calib.runtime import Finding, progress
 from portfolio import Estimates, Frontier, PsoBp
 
 from . import Outcome
 
 _HOLDINGS, _SMALLEST, _LEVELS = 10, 0.01, 50
+# The local search's patience, and the seeds over which the swarm and its rivals are compared.
+_QUICK, _FULL = (50, 2), (150, 5)
 # OR-Library's sets by their sizes, with the best mean error in percent of that paper's methods.
 _PUBLISHED = {
     31: ("Hang Seng", 1.0957),
@@ -32,21 +34,24 @@ def run(data: Path | None, quick: bool, seed: int) -> Outcome:
     """Trace the frontier of an OR-Library file, or of a simulated set."""
     estimates = portfolio.read_orlib(data) if data else _simulated(30 if quick else 80, seed)
     constraints = portfolio.Constraints(holdings=_HOLDINGS, min_position=_SMALLEST)
-    trace = partial(portfolio.frontier, estimates, None, constraints, _LEVELS, seed=seed)
-    finished, swarm = trace(patience=10 if quick else 150), trace(method="swarm")
+    trace = partial(portfolio.frontier, estimates, None, constraints, _LEVELS)
+    patience, repeats = _QUICK if quick else _FULL
+    finished, seeds = trace(patience=patience, seed=seed), range(seed, seed + repeats)
     default = PsoBp().trainer
-    assert isinstance(default, portfolio.Swarm) and swarm.search is not None
+    assert isinstance(default, portfolio.Swarm)
     blind = PsoBp(trainer=portfolio.RandomSearch(default.particles, default.steps))
-    evaluations = int(swarm.search.evaluations[-1])
-    weights = {
-        _FINISHED: finished.weights.to_numpy(),
-        _SWARM: swarm.weights.to_numpy(),
-        _RANDOM[0]: trace(method="swarm", network=blind).weights.to_numpy(),
-        _RANDOM[1]: _random_portfolios(estimates, finished, evaluations, seed),
-    }
+    evaluations = blind.passes * default.particles * default.steps
+    with progress("Comparing with random search"):
+        swarms = [trace(method="swarm", seed=each) for each in seeds]
+        runs = {
+            _FINISHED: [finished.weights],
+            _SWARM: [swarm.weights for swarm in swarms],
+            _RANDOM[0]: [trace(method="swarm", network=blind, seed=each).weights for each in seeds],
+            _RANDOM[1]: [_random_portfolios(estimates, finished, evaluations, s) for s in seeds],
+        }
     # The frontier bends most where risk counts most.
     free = portfolio.frontier(estimates, levels=1 - np.linspace(0, 1, 500 if quick else 2000) ** 2)
-    table = _scores(estimates, weights, finished, free)
+    table = _scores(estimates, runs, finished, free)
 
     source = data.name if data else "A simulated set: pass --data portN.txt for OR-Library's"
     page = Page(
@@ -54,11 +59,12 @@ def run(data: Path | None, quick: bool, seed: int) -> Outcome:
         f"{source}. {len(estimates.assets):,} assets.",
         _findings(table, len(estimates.assets) if data else None, evaluations),
     )
-    _describe(page, table, finished, swarm, free)
+    _describe(page, table, finished, swarms, free)
     summary = {
         "data": data.name if data else "simulated",
         "assets": len(estimates.assets),
         "evaluations": evaluations,
+        "seeds": len(seeds),
         "methods": table.to_dict("index"),
         "objective": finished.table["cost"].to_numpy(),
         "convex_bound": finished.table["bound"].to_numpy(),
@@ -79,7 +85,7 @@ def _simulated(count: int, seed: int) -> Estimates:
 
 
 def _moments(estimates: Estimates, weights: Floats) -> tuple[Floats, Floats]:
-    return weights @ estimates.mean, ((weights @ estimates.covariance) * weights).sum(axis=1)
+    return weights @ estimates.mean, ((weights @ estimates.covariance) * weights).sum(axis=-1)
 
 
 def _costs(risk_weights: Floats, returns: Floats, variances: Floats) -> Floats:
@@ -101,20 +107,21 @@ def _random_portfolios(estimates: Estimates, like: Frontier, count: int, seed: i
 
 
 def _scores(
-    estimates: Estimates, weights: dict[str, Floats], finished: Frontier, free: Frontier
+    estimates: Estimates, runs: dict[str, list], finished: Frontier, free: Frontier
 ) -> pd.DataFrame:
+    """Each method's errors and excess costs, over all its runs and levels."""
     # Weights are linear in λ's odds between corners, so mixing neighbours fills in the frontier.
     rows = free.weights.to_numpy()
     mixed = [_moments(estimates, t * rows[1:] + (1 - t) * rows[:-1]) for t in np.linspace(0, 1, 21)]
     free_returns, free_variances = np.concatenate(mixed, axis=1)
     scores = {}
-    for name, each in weights.items():
-        returns, variances = _moments(estimates, each)
+    for name, each in runs.items():
+        returns, variances = _moments(estimates, np.array(each))
         errors = portfolio.percentage_errors(
             returns, variances**0.5, free_returns, free_variances**0.5
         )
         costs = _costs(finished.table.index.to_numpy(), returns, variances)
-        excess = np.maximum(costs - finished.table["cost"].to_numpy(), 0) * (name != _FINISHED)
+        excess = np.round(costs - finished.table["cost"].to_numpy(), 15) + 0.0
         scores[name] = {
             "mean_error": np.nanmean(errors),
             "median_error": np.nanmedian(errors),
@@ -135,8 +142,8 @@ def _findings(table: pd.DataFrame, assets: int | None, evaluations: int) -> list
         result = Finding(
             "good" if lower else "caution",
             headline,
-            f"OR-Library's set of {assets} assets is the {name}. If this is that file, the error is "
-            f"{'below' if lower else 'above'} the best of Chang and others, {published}%.",
+            f"OR-Library's set of {assets} assets is the {name}. If this is that file, the error "
+            f"is {'below' if lower else 'above'} the best of Chang and others, {published}%.",
         )
     else:
         result = Finding("note", headline, "No published set has this many assets.")
@@ -153,13 +160,14 @@ def _findings(table: pd.DataFrame, assets: int | None, evaluations: int) -> list
         ),
         Finding(
             "note",
-            f"The finish takes the mean error from {error[_SWARM]:.4f}% to {error[_FINISHED]:.4f}%.",
+            f"The finish takes the mean error from {error[_SWARM]:.4f}% to "
+            f"{error[_FINISHED]:.4f}%.",
         ),
     ]
 
 
 def _describe(
-    page: Page, table: pd.DataFrame, finished: Frontier, swarm: Frontier, free: Frontier
+    page: Page, table: pd.DataFrame, finished: Frontier, swarms: list[Frontier], free: Frontier
 ) -> None:
     page.section("The claim and the test")
     page.text(
@@ -171,20 +179,21 @@ def _describe(
     names = ["Mean error, %", "Median error, %", "Mean excess cost", "Largest excess cost"]
     page.table(
         table.set_axis(names, axis=1).reset_index(names="Method"),
-        "An error is the smaller of a portfolio's percentage distances, in volatility and in return, "
-        "from the frontier without limits on holdings, so even the optimum has one. Excess cost is "
-        "the objective above the finished answer. Random networks replace the swarm by as many "
-        "independent draws of the same networks' weights.",
+        "An error is the smaller of a portfolio's percentage distances, in volatility and in "
+        "return, from the frontier without limits on holdings, so even the optimum has one. "
+        "Excess cost is the objective above the finished answer. Random networks replace the "
+        "swarm by as many independent draws of the same networks' weights. "
+        f"The last three rows pool {len(swarms)} seeds.",
         dict(zip(names, (".4f", ".4f", ".1e", ".1e"), strict=True)),
     )
     page.section("Frontier")
     page.figure(
-        portfolio.frontier_figure(finished, {_SWARM: swarm, "No limit on holdings": free}),
+        portfolio.frontier_figure(finished, {_SWARM: swarms[0], "No limit on holdings": free}),
         "Returns and volatilities are per period of the data. The weights are in frontier.csv.",
     )
     page.section("Convergence")
     page.figure(
-        portfolio.convergence_figure(finished, swarm),
+        portfolio.convergence_figure(finished, swarms[0]),
         "The convex bound drops the limit on holdings, so most of the gap is the price of that "
-        "limit. The distance between the two lines is what the finish adds.",
+        "limit. Where the dashed line lies on the solid one, the finish added little.",
     )

@@ -20,8 +20,8 @@ from portfolio import Estimates, Frontier, GradientDescent, Objective, PsoBp, Ra
 
 from . import Outcome
 
-_SEEDS, _LEVELS, _PARTICLES = 20, 21, 60
-_RATES = (0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
+_SEEDS, _LEVELS, _PARTICLES = 20, 21, 40
+_RATES = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
 _SWARM, _DESCENT, _DEFAULT = "Swarm", "Back-propagation", "Swarm in passes"
 _PAPER = "The paper's objective"
 _FLAT = 0.01
@@ -44,7 +44,7 @@ class Contest:
 def run(data: Path | None, quick: bool, seed: int) -> Outcome:
     """Test the claims on a price table, or on the 20 stocks that install with skfolio."""
     estimates, source = _estimates(data)
-    steps = 24 if quick else 240
+    steps = 36 if quick else 360
     objectives = {_PAPER: portfolio.Capm(), "Mean-variance": portfolio.MeanVariance()}
     contests = {name: _contest(estimates, each, steps, seed) for name, each in objectives.items()}
     levelling = _levelling(contests[_PAPER])
@@ -98,11 +98,11 @@ def _contest(estimates: Estimates, objective: Objective, steps: int, seed: int) 
 
     def tried(rate: float) -> float:
         network = PsoBp(passes=1, trainer=descent(rate))
-        return np.median([trained(network, _SEEDS + extra).gaps.mean() for extra in range(3)])
+        return np.mean([trained(network, _SEEDS + extra).gaps.mean() for extra in range(4)])
 
     with progress("Choosing a learning rate"):
         rate = min(_RATES, key=tried)
-    passes = min(PsoBp().passes, steps // 6)
+    passes = min(PsoBp().passes, steps // 9)
     networks = {
         _SWARM: PsoBp(passes=1, trainer=Swarm(_PARTICLES, steps)),
         _DESCENT: PsoBp(passes=1, trainer=descent(rate)),
@@ -164,9 +164,9 @@ def _levelling_verdict(found: dict[str, Any]) -> Finding:
         "Return rises with risk and then levels off, as the paper claims."
         if found["agrees"]
         else "Return does not level off before μ = 0.9, against the paper's claim.",
-        f"The exact return goes from {found['lowest_return']:.1%} to {found['highest_return']:.1%}, "
-        f"and stays there from μ = {found['flat_from']:.2f}. The swarm's frontier levels off for "
-        f"{found['seeds_that_level_off']} of {_SEEDS} seeds.",
+        f"The exact return goes from {found['lowest_return']:.1%} to "
+        f"{found['highest_return']:.1%}, and stays there from μ = {found['flat_from']:.2f}. The "
+        f"swarm's frontier levels off for {found['seeds_that_level_off']} of {_SEEDS} seeds.",
     )
 
 
@@ -212,14 +212,18 @@ def _describe_contests(
     rates = " and ".join(f"{contest.rate:g}" for contest in contests.values())
     page.text(
         "The paper maximises μ·return − (1 − μ)·market risk. That is convex, so its exact optimum "
-        f"is the yardstick. Each trainer fits the same three-layer network at {_LEVELS} values of μ "
-        f"with {evaluations:,} evaluations, of which a gradient counts as {portfolio.GRADIENT_PRICE}. "
-        "The swarm has the paper's settings. Back-propagation takes fixed steps, at the best of "
-        f"{len(_RATES)} learning rates on three other seeds ({rates}), and is not charged for that "
-        "search. The swarm in passes, which is this package's default, spends the same evaluations "
-        "on several networks that correct each other."
+        f"is the yardstick. Each trainer fits the same three-layer network at {_LEVELS} values of "
+        f"μ with {evaluations:,} evaluations, of which a gradient counts as "
+        f"{portfolio.GRADIENT_PRICE}. The swarm has the paper's settings. Back-propagation takes "
+        f"fixed steps, at the best of {len(_RATES)} learning rates on four other seeds ({rates}), "
+        "and is not charged for that search. The swarm in passes, which is this package's "
+        "default, spends the same evaluations on several networks that correct each other."
     )
-    page.figure(_convergence(contests), "The median over seeds, with the middle 80% shaded.")
+    page.figure(
+        _convergence(contests),
+        "The median over seeds, with the middle 80% shaded. Smaller gaps than 1e-6% are drawn at "
+        "that floor. Random search tries ever larger weights, so it starts late.",
+    )
     names = ["Objective", "Trainer", "Median gap", "Worst seed", "Worst point", "CPU seconds"]
     page.table(
         table.set_axis(names, axis=1),
@@ -235,7 +239,8 @@ def _describe_levelling(page: Page, contest: Contest) -> None:
         "With no short sales and no borrowing, no portfolio can beat the asset with the highest "
         f"mean, here {contest.exact.weights.iloc[-1].idxmax()}. Once it holds everything, caring "
         "less about risk changes nothing. So the plateau comes from the constraints, and any "
-        "correct optimiser finds it. The returns are estimates from the same history, not forecasts."
+        "correct optimiser finds it. The returns are estimates from the same history, not "
+        "forecasts."
     )
     figure, (by_weight, by_risk) = panels(2, height=3.2)
     lines = [(run, MUTED, 0.7, "Swarm, 20 seeds") for run in contest.runs[_SWARM]]
@@ -249,5 +254,7 @@ def _describe_levelling(page: Page, contest: Contest) -> None:
     label(by_risk, "By risk", "Annual volatility from the market", "Expected annual return")
     legend(figure)
     page.figure(
-        figure, "The frontier of the paper's objective. All of the plateau is its last point."
+        figure,
+        "The frontier of the paper's objective. The exact line hides the swarm's where they "
+        "agree. On the right, the whole plateau is the last point.",
     )

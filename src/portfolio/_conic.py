@@ -17,7 +17,8 @@ from ._risk import TailLoss
 
 type Restricted = Callable[[Ints, Floats], tuple[Floats, Floats]]
 
-_TOLERANCE = 1e-11
+# Tolerance and regularisation. A degenerate problem can break down short of the first.
+_ATTEMPTS = ((1e-11, 1e-8), (1e-9, 1e-7), (1e-8, 1e-10))
 _ON_BOUND = 1e-8
 _NEWCOMERS = 20
 
@@ -26,25 +27,35 @@ def _clarabel(
     hessian: sparse.csc_array, cost: Floats, rows: sparse.coo_array, limits: Floats
 ) -> tuple[Floats, Floats]:
     """Minimise with rows·x ≤ limits, the first an equality. Return x and the rows' multipliers."""
+    cones = [clarabel.ZeroConeT(1), clarabel.NonnegativeConeT(len(limits) - 1)]
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = _TOLERANCE
     settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = settings.reduced_tol_feas = 1e-7
-    cones = [clarabel.ZeroConeT(1), clarabel.NonnegativeConeT(len(limits) - 1)]
-    solution = clarabel.DefaultSolver(hessian, cost, rows.tocsc(), limits, cones, settings).solve()
-    if str(solution.status) not in ("Solved", "AlmostSolved"):
-        raise ArithmeticError(f"Clarabel stopped with the status {solution.status}.")
-    return np.array(solution.x), np.array(solution.z)
+    for tolerance, settings.static_regularization_constant in _ATTEMPTS:
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
+        found = clarabel.DefaultSolver(hessian, cost, rows.tocsc(), limits, cones, settings).solve()
+        if str(found.status) in ("Solved", "AlmostSolved"):
+            return np.array(found.x), np.array(found.z)
+    raise ArithmeticError(f"Clarabel stopped with the status {found.status}.")
 
 
-def _box(room: Floats, spare: float, extra: int = 0) -> tuple[sparse.coo_array, Floats]:
-    """The rows for Σx = spare and 0 ≤ x ≤ room, with `extra` further variables."""
-    each, capped = np.arange(len(room)), np.flatnonzero(room < spare)
+def _box(
+    low: Floats, high: Floats, budget: float, assets: Ints, extra: int = 0
+) -> tuple[sparse.coo_array, Floats]:
+    """The budget and bounds of `assets`, the others being at `low`, with `extra` more variables."""
+    spare, low, high = budget - low.sum(), low[assets], high[assets]
+    each, capped = np.arange(len(low)), np.flatnonzero(high - low < spare)
     row = np.concatenate([0 * each, 1 + np.arange(len(each) + len(capped))])
     values = np.repeat([1.0, -1.0, 1.0], [len(each), len(each), len(capped)])
-    limits = np.concatenate([[spare], np.zeros(len(each)), room[capped]])
+    limits = np.concatenate([[spare + low.sum()], -low, high[capped]])
     entries = values, (row, np.concatenate([each, each, capped]))
-    return sparse.coo_array(entries, shape=(len(limits), len(room) + extra)), limits
+    return sparse.coo_array(entries, shape=(len(limits), len(low) + extra)), limits
+
+
+def _with(low: Floats, assets: Ints, held: Floats | float) -> Floats:
+    weights = low.copy()
+    weights[assets] = held
+    return weights
 
 
 def budget_price(weights: Floats, slopes: Floats, low: Floats) -> float:
@@ -60,12 +71,13 @@ def _on_working_set(
     weights, working = start, start > low
     if not working.any() or high.sum() <= budget:
         return weights, slopes
+    # A short position is seldom as large as it may be.
+    working |= (low < 0) & (high > low)
     wanted = np.flatnonzero(~working & (high > low))
     while True:
         working[wanted[np.argsort(slopes[wanted])[: max(_NEWCOMERS, working.sum() // 2)]]] = True
-        above, slopes = restricted(np.flatnonzero(working), weights)
-        weights = low.copy()
-        weights[working] += np.where(above < _ON_BOUND, 0, above)
+        weights, slopes = restricted(np.flatnonzero(working), weights)
+        weights = np.where(weights - low < _ON_BOUND, low, weights)
         weights = np.where(high - weights < _ON_BOUND, high, weights)
         meet_budget(weights, low, high, budget)
         cheap = slopes < budget_price(weights, slopes, low) - 1e-9 * np.abs(slopes).max()
@@ -79,13 +91,12 @@ def solve_quadratic(
 ) -> Floats:
     """Minimise  ½ wᵀ·hessian·w + costᵀw  over the box and the budget."""
     size = max(np.diag(hessian).mean(), np.abs(cost).max()) or 1.0
-    at_floor = cost + hessian @ low
 
     def restricted(assets: Ints, _: Floats) -> tuple[Floats, Floats]:
         block = sparse.csc_array(np.triu(hessian[np.ix_(assets, assets)]) / size)
-        box = _box((high - low)[assets], budget - low.sum())
-        above = _clarabel(block, at_floor[assets] / size, *box)[0]
-        return above, at_floor + above @ hessian[assets]
+        linear = (cost + hessian @ _with(low, assets, 0))[assets] / size
+        weights = _with(low, assets, _clarabel(block, linear, *_box(low, high, budget, assets))[0])
+        return weights, cost + hessian @ weights
 
     return _on_working_set(restricted, low, high, budget, start, cost + hessian @ start)[0]
 
@@ -106,31 +117,30 @@ def solve_tail(
     unit = np.abs(risk.scenarios).mean() or 1.0
     returns = risk.scenarios / unit
     size = max(weight * unit, np.abs(cost).max()) or 1.0
-    at_floor = returns @ low
     shares = np.zeros(len(returns))
 
     def restricted(assets: Ints, near: Floats) -> tuple[Floats, Floats]:
-        counted = np.zeros(len(returns), dtype=bool)
+        counted, fixed = np.zeros(len(returns), dtype=bool), returns @ _with(low, assets, 0)
         batch = int(1.5 * risk.tail) + 2 * len(assets) + 10
         missed = np.argsort(returns @ near)[:batch]
         while len(missed):
             counted[missed] = True
             count = int(counted.sum())
-            box, limits = _box((high - low)[assets], budget - low.sum(), 1 + count)
+            box, limits = _box(low, high, budget, assets, 1 + count)
             rows = _with_excess_rows(box, returns[np.ix_(counted, assets)])
             tail_cost = weight * unit * np.append(1, np.full(count, 1 / risk.tail))
             x, multipliers = _clarabel(
                 sparse.csc_array((rows.shape[1],) * 2),
                 np.concatenate([cost[assets], tail_cost]) / size,
                 rows,
-                np.concatenate([limits, np.zeros(count), at_floor[counted]]),
+                np.concatenate([limits, np.zeros(count), fixed[counted]]),
             )
-            above, threshold = x[: len(assets)], x[len(assets)]
-            excess = np.where(counted, 0, -(at_floor + returns[:, assets] @ above) - threshold)
+            weights, threshold = _with(low, assets, x[: len(assets)]), x[len(assets)]
+            excess = np.where(counted, 0, -(returns @ weights) - threshold)
             missed = np.argsort(-excess)[: min(batch, (excess > 1e-9).sum())]
         shares[:] = 0
         shares[counted] = multipliers[-count:] / multipliers[-count:].sum()
-        return above, cost - weight * shares @ risk.scenarios
+        return weights, cost - weight * shares @ risk.scenarios
 
     slopes = cost + weight * risk.gradient(start)
     return _on_working_set(restricted, low, high, budget, start, slopes)[0], shares

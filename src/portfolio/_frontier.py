@@ -92,7 +92,8 @@ def frontier(
     programs = _solver.programs_of(problem, objective, values)
     relaxed = _solver.relax(programs)
     risk_weights, network = objective.risk_weights(values), network or PsoBp()
-    weights, swarm_costs, search = np.array([each.weights for each in relaxed]), np.nan, None
+    weights = np.array([each.weights for each in relaxed])
+    swarm_costs, search = np.full(len(values), np.nan), None
     bounds = problem.costs(weights, risk_weights)
     if method != "exact":
         if targeted:

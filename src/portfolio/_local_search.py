@@ -53,7 +53,7 @@ class LocalSearch:
         limits, state = self._limits, self._state
         asset, _, _, forced = limits.slots
         optional = state[~forced[state]]
-        leaving = min(len(optional), rng.integers(2, max(3, min(len(state) // 2, 6)) + 1))
+        leaving = min(len(optional), int(rng.integers(2, max(3, min(len(state) // 2, 6)) + 1)))
         kept = np.setdiff1d(state, rng.choice(optional, leaving, replace=False), assume_unique=True)
         size = np.clip(len(state) + rng.integers(-1, 2), max(limits.fewest, len(kept)), limits.most)
         # Newcomers are drawn by rank, so that the draws stay useful among thousands of assets.

@@ -140,7 +140,7 @@ class TailProgram(Program):
         weights, tail = self._spread(assets, held), float(risk(held))
         marginal = -shares @ whole.scenarios if shares.any() else whole.gradient(weights)
         # CVaR is close to a multiple of the volatility, whose Hessian is about Σ / volatility.
-        variance = held @ whole.covariance[np.ix_(assets, assets)] @ held
+        variance = float(held @ whole.covariance[np.ix_(assets, assets)] @ held)
         curvature = self.level * abs(tail) / variance if variance > 0 else 0.0
         value = self.level * tail + float(cost @ weights)
         return Optimum(weights, value, cost + self.level * marginal, curvature)

@@ -77,6 +77,15 @@ def test_a_cvar_frontier_matches_a_plain_linear_program():
         assert cost == pytest.approx(least, rel=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_cvar_with_wide_short_bounds_and_few_scenarios(seed):
+    estimates = Estimates.from_scenarios(markets.returns(30, 40, seed))
+    found = frontier(estimates, CVaR(), Constraints(lower=-3, upper=4), [1e-6, 0.3, 0.999, 1])
+    for level, cost in found.table["cost"].items():
+        least = markets.least_cvar(estimates, range(30), [(-3, 4)] * 30, level)
+        assert cost == pytest.approx(least, rel=1e-7)
+
+
 def test_the_highest_return_at_a_target_with_a_riskless_asset():
     estimates = Estimates([0, 0.06, 0.10], np.diag([0, 0.08, 0.15]) ** 2)
     found = allocate(estimates, TargetVolatility(0.0363))

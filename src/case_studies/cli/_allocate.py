@@ -179,7 +179,10 @@ def _read_paths(path: Path) -> "Floats":
     from calib.market import read_table
 
     table = read_table(path, "prices")
-    paths = np.array([table.numbers(column) for column in table.columns])
+    columns = [column for column in table.columns if table.holds_numbers(column)]
+    if len(columns) < 2:
+        raise table.error("It needs two columns of numbers or more, one for each path.")
+    paths = np.array([table.numbers(column) for column in columns])
     message = "Every cell must be a log return written as a decimal, in one column a path."
     table.require((np.abs(paths) < 1).all(axis=0), message)
     return paths

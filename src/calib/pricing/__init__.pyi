@@ -15,6 +15,15 @@ from ._black import black_vega as black_vega
 from ._contracts import MAX_MATURITY as MAX_MATURITY
 from ._contracts import Contracts as Contracts
 from ._contracts import LookbackContracts as LookbackContracts
+from ._fourier.bates import BATES as BATES
+from ._fourier.black_scholes import BLACK_SCHOLES as BLACK_SCHOLES
+from ._fourier.heston import HESTON as HESTON
+from ._fourier.merton import MERTON as MERTON
+from ._fourier.operator import FourierOptions as FourierOptions
+from ._fourier.operator import fourier_price as fourier_price
+from ._fourier.operator import fourier_prices as fourier_prices
+from ._fourier.process import Process as Process
+from ._fourier.variance_gamma import VARIANCE_GAMMA as VARIANCE_GAMMA
 from ._implied import implied_volatility as implied_volatility
 from ._listed.boundary import exercise_boundary as exercise_boundary
 from ._listed.constant import american_price as american_price
@@ -40,6 +49,10 @@ from ._operator import Operator as Operator
 from ._operator import Solution as Solution
 from ._operator import SolveError as SolveError
 from ._price import price as price
+from ._stand_in import Design as Design
+from ._stand_in import StandIn as StandIn
+from ._stand_in import SurrogateSource as SurrogateSource
+from ._stand_in import Training as Training
 from ._surface import Moneyness as Moneyness
 from ._surface import Surface as Surface
 from ._types import Flags as Flags

@@ -1,0 +1,1 @@
+"""European prices from a characteristic function."""

@@ -1,0 +1,107 @@
+"""European options under a characteristic function, as an operator and as one-off prices."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calib.runtime import InputError, unknown_name
+
+from .._contracts import Contracts
+from .._market import Market, check_positive, check_rate
+from .._native.kernel import FORWARD
+from .._native.tables import TAPE_SIZE
+from .._operator import Operator, SolveError
+from .._types import Floats
+from .kernel import KERNEL
+from .planner import ACCURACY, Planner
+from .process import Process
+
+METHODS = ("auto", "carr-madan")
+
+
+class FourierOptions(Operator):
+    """European calls and puts under a `Process`, whose parameters are the operator's.
+
+    Prices are within 1e-6 × spot, and parameters at which they would not be are a failed solve.
+    They are checked against published values, QuantLib and adaptive quadrature.
+
+    Parameters
+    ----------
+    contracts, market
+        What is priced, and the underlying. Only its forwards and discount factors matter.
+    process
+        The model.
+    around
+        Typical parameters, to size the FFT by. The default method sizes itself in every solve.
+    resolution
+        Above 1 it takes more nodes, and below 1 fewer. Errors go as its inverse fourth power.
+    method
+        ``"auto"``, Filon quadrature of Lewis's integral; or ``"carr-madan"``, their FFT.
+    """
+
+    def __init__(
+        self,
+        contracts: Contracts,
+        market: Market,
+        process: Process,
+        *,
+        around: ArrayLike | None = None,
+        resolution: float = 1.0,
+        method: str = "auto",
+    ) -> None:
+        if method not in METHODS:
+            raise unknown_name("There is no Fourier method", method, METHODS)
+        self.contracts, self.market, self.process = contracts, market, process
+        maturity = contracts.maturity
+        planner = Planner(
+            contracts, market.spot, market.forward(maturity), market.discount(maturity)
+        )
+        super().__init__(KERNEL, planner.pack(process, resolution))
+
+
+def _solve(planner: Planner, process: Process, vectors: Floats) -> Floats:
+    operator = Operator(KERNEL, planner.pack(process))
+    prices, tape = np.empty(operator.n_outputs), np.empty(operator.data[TAPE_SIZE])
+    if operator._run(FORWARD, np.ascontiguousarray(vectors), None, prices, tape, 0):
+        raise SolveError(
+            f"The {process.name} model cannot be priced to {ACCURACY:g} of the spot at these "
+            "parameters: its characteristic function is too rough, or is not one of a distribution.",
+            int(np.argmax(planner.strike == tape[len(prices)])),
+        )
+    return prices
+
+
+def fourier_price(
+    contracts: Contracts, market: Market, process: Process, parameters: ArrayLike
+) -> Floats:
+    """Prices of European contracts at one parameter vector, to 1e-6 × spot."""
+    maturity, vector = contracts.maturity, np.asarray(parameters, dtype=float).ravel()
+    process.check(vector, maturity.max())
+    planner = Planner(contracts, market.spot, market.forward(maturity), market.discount(maturity))
+    return _solve(planner, process, vector)
+
+
+def fourier_prices(
+    contracts: Contracts,
+    spot: ArrayLike,
+    rate: ArrayLike,
+    dividend_yield: ArrayLike,
+    process: Process,
+    parameter_rows: ArrayLike,
+) -> Floats:
+    """Prices of European contracts that each have their own market and parameters.
+
+    `spot`, `rate` and `dividend_yield` are numbers or columns, and `parameter_rows` has shape
+    ``(len(contracts), len(process.parameters))``. An error's `position` is the row at fault.
+    """
+    maturity, rows = contracts.maturity, np.atleast_2d(np.asarray(parameter_rows, dtype=float))
+    spot, rate, dividend_yield = (np.asarray(x, dtype=float) for x in (spot, rate, dividend_yield))
+    if not {spot.size, rate.size, dividend_yield.size, len(rows)} <= {1, len(maturity)}:
+        raise InputError(f"Give one market and parameter row, or {len(maturity):,} of each.")
+    check_positive("spot", spot)
+    check_rate("rate", rate)
+    check_rate("dividend yield", dividend_yield)
+    process.check(rows, maturity)
+    vectors, vector = np.unique(rows, axis=0, return_inverse=True)
+    forward = spot * np.exp((rate - dividend_yield) * maturity)
+    planner = Planner(contracts, spot, forward, np.exp(-rate * maturity), vector)
+    return _solve(planner, process, vectors)

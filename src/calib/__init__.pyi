@@ -53,6 +53,7 @@ from .sampling import ADVI as ADVI
 from .sampling import NUTS as NUTS
 from .sampling import SMC as SMC
 from .sampling import Auto as Auto
+from .sampling import DelayedAcceptance as DelayedAcceptance
 from .sampling import DEMetropolis as DEMetropolis
 from .sampling import Importance as Importance
 from .sampling import Laplace as Laplace

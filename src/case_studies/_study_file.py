@@ -2,16 +2,17 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from calib.calibration import MODELS, NOISES, Calibration, Carry, from_settings, named
 from calib.market import read_quotes
+from calib.pricing import SurrogateSource
 from calib.runtime import InputError, unknown_name
 from calib.sampling import SAMPLERS, Sampler, check_sizes
 
-_SECTIONS = ("data", "model", "noise", "carry", "sampler", "sampling")
+_SECTIONS = ("data", "model", "noise", "carry", "sampler", "sampling", "surrogate")
 _FILE_OPTIONS = ("file", "dividends", "rate", "dividend_yield")
 
 
@@ -36,7 +37,14 @@ class Study:
 
     problems: list[Calibration]
     samplers: list[Sampler]
-    sampling: Sampling = field(default_factory=Sampling)
+    sampling: Sampling
+    surrogate: SurrogateSource | None
+    corrected: bool
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments that `Calibration.fit` and `compare` share."""
+        return vars(self.sampling) | {"surrogate": self.surrogate, "corrected": self.corrected}
 
 
 def read_study(path: Path, data: Mapping[str, Any], given: Mapping[str, Any]) -> Study:
@@ -53,6 +61,7 @@ def read_study(path: Path, data: Mapping[str, Any], given: Mapping[str, Any]) ->
         noises = [named("noise", n, NOISES) for n in _each(sections, "noise", given)]
         samplers = [named("sampler", s, SAMPLERS) for s in _each(sections, "sampler", given)]
         carry = from_settings(Carry, sections.get("carry", {}))
+        surrogate = _surrogate(_table(sections, "surrogate"), given, path.parent)
         sampling = from_settings(Sampling, {**_table(sections, "sampling"), **given})
         options = {**_table(sections, "data"), **data}
         if "file" not in options:
@@ -66,7 +75,39 @@ def read_study(path: Path, data: Mapping[str, Any], given: Mapping[str, Any]) ->
         raise InputError(f"{path}: {error}" if is_study else str(error)) from None
     quotes = read_quotes(options.pop("file"), **options)
     noise = noises[0] if noises else None
-    return Study([Calibration(model, quotes, noise, carry) for model in models], samplers, sampling)
+    return Study(
+        [Calibration(model, quotes, noise, carry) for model in models],
+        samplers,
+        sampling,
+        *surrogate,
+    )
+
+
+def _surrogate(
+    section: dict[str, Any], given: dict[str, Any], folder: Path
+) -> tuple[SurrogateSource | None, bool]:
+    """A recipe or a saved surrogate, and whether it is to be corrected."""
+    import surrogates
+
+    corrected = section.pop("corrected", True)
+    if not isinstance(corrected, bool):
+        raise InputError(f"corrected takes true or false, not {corrected!r}.")
+    corrected = corrected and not given.pop("uncorrected", False)
+    choice = given.pop("surrogate", None)
+    if choice is None and not section and corrected:
+        return None, True
+    recipes = [surrogates.ReducedBasis, surrogates.PaperNetwork]
+    if choice is None and not section:
+        raise InputError("--uncorrected needs --surrogate.")
+    if choice is not None and choice not in [recipe.name for recipe in recipes]:
+        return surrogates.load(choice), corrected
+    if choice is None and "file" in section:
+        return surrogates.load(folder / str(section["file"])), corrected
+    name = choice or section.get("name", recipes[0].name)
+    settings = section if section.get("name", name) == name and "file" not in section else {}
+    if "folder" in settings:
+        settings["folder"] = str(folder / str(settings["folder"]))
+    return named("surrogate", settings | {"name": name}, recipes), corrected
 
 
 def _sections(path: Path) -> dict[str, Any]:

@@ -45,6 +45,10 @@ class Noise(Choice):
         """This noise, with its defaults filled in to suit the quotes."""
         return self
 
+    def unit(self, scales: Scales) -> Floats:
+        """The size of each contract's error, up to a common factor."""
+        return np.ones_like(scales.maturity)
+
     def describe(self) -> str:
         """A sentence for the report, on what this noise's parameters mean."""
         return ""

@@ -113,5 +113,6 @@ def symbolic_prices(operator: Operator, parameters: Tensor) -> Tensor:
         )
     # A constant would enter the compiled code and its cache key; a shared variable does not.
     data = pytensor.shared(operator.data, borrow=True)
+    data.tag.operator = operator
     solve = Solve(operator.kernel.name)
     return (solve if theta.ndim == 1 else pt.blockwise.Blockwise(solve))(theta, data)[0]

@@ -11,8 +11,19 @@ from threadpoolctl import threadpool_limits
 
 from calib.bayes import Gaussian, Noise
 from calib.market import Quotes
-from calib.runtime import InputError, progress
-from calib.sampling import Mode, Sampler, Seed, as_sampler, check_sizes, prior_groups, sample
+from calib.pricing import Floats, Operator, SurrogateSource
+from calib.runtime import InputError, progress, require
+from calib.sampling import (
+    Mode,
+    Sampler,
+    Seed,
+    Target,
+    as_sampler,
+    check_sizes,
+    check_surrogate_use,
+    prior_groups,
+    sample_target,
+)
 
 from ._book import Data, PriceMatrix, split_quotes
 from ._carry import Carry
@@ -20,6 +31,7 @@ from ._declaration import MODELS, NOISES, named
 from ._fit import Fit
 from ._models import Model
 from ._setup import MAX_GRID_SHIFT, RESOLUTIONS, Setup, sized
+from ._surrogates import prior_design, with_surrogates
 
 _PRIOR_DRAWS = 200
 _CHECKED_DRAWS = 4
@@ -99,6 +111,23 @@ class Calibration:
         """The ingredients on grids that are sized at the mode, which is found on first use."""
         return self._sized[0]
 
+    @property
+    def operator(self) -> Operator:
+        """The exact operator, whose parameters are the model's, then the carry's."""
+        first, *others = self.setup.operators
+        require(not others, "Listed options and lookbacks each have an operator: see `setup`.")
+        return first
+
+    def target_with(
+        self, surrogate: SurrogateSource, seed: Seed = None, cores: int | None = None
+    ) -> Target:
+        """The posterior through a surrogate, which is trained now unless it already is."""
+        return with_surrogates(*self._sized, surrogate, np.random.default_rng(seed), cores).target
+
+    def prior_design(self, count: int, rng: np.random.Generator) -> Floats:
+        """Rows of the operator's parameters that fill the prior evenly, to train a surrogate on."""
+        return prior_design(self.unsized.target, 0, count, rng)
+
     def to_pymc(self) -> Any:
         """An ordinary PyMC model: the one that `fit` samples."""
         return self.setup.build()
@@ -116,19 +145,27 @@ class Calibration:
         chains: int = 4,
         cores: int | None = None,
         seed: int | None = None,
+        surrogate: SurrogateSource | None = None,
+        corrected: bool = True,
     ) -> Fit:
-        """Sample the posterior. The arguments are those of `calib.sample`.
+        """Sample the posterior. The arguments are those of `calib.sample`, and a `surrogate`.
+
+        That is a trained one, or a recipe such as ``surrogates.ReducedBasis()``.
 
         Afterwards some draws are repriced on a grid twice as fine. If that would move a parameter
         by a quarter of its standard deviation, the fit is repeated on a finer grid.
         """
         sampler = as_sampler(sampler)
         check_sizes(draws, chains, cores)
+        check_surrogate_use(sampler, surrogate is not None)
         seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
         setup, mode = self._sized
         for last_try in (False, True):
             rng = np.random.default_rng(seed)
-            idata = sample(setup.target, sampler, draws=draws, chains=chains, cores=cores, seed=rng)
+            target = setup.target
+            if surrogate is not None:
+                target = with_surrogates(setup, mode, surrogate, rng, cores).target
+            idata, used = sample_target(target, sampler, draws, chains, cores, rng, True, corrected)
             with progress("Checking the grid"):
                 points = idata["sample_stats"]["point"].to_numpy().reshape(-1, setup.target.size)
                 spaced = np.linspace(0, len(points) - 1, _CHECKED_DRAWS).astype(int)
@@ -139,4 +176,4 @@ class Calibration:
             setup = setup.with_grids(setup.around, finer[0])
         idata["prior"] = prior_groups(setup.target, _PRIOR_DRAWS, rng, predictive=False)["prior"]
         idata.attrs |= {"seed": seed, "resolution": setup.resolution, "grid_shift": shift}
-        return Fit(self, idata)
+        return Fit(self, idata, used)

@@ -9,8 +9,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from calib.pricing import SurrogateSource
 from calib.runtime import require
-from calib.sampling import Sampler, Target, as_sampler, check_sizes, columns, labelled, run_all
+from calib.sampling import (
+    Sampler,
+    Target,
+    as_sampler,
+    check_sizes,
+    check_surrogate_use,
+    columns,
+    labelled,
+    run_all,
+)
 
 from ._calibration import Calibration
 from ._findings import INTERNAL
@@ -61,6 +71,8 @@ def compare(
     chains: int = 4,
     cores: int | None = None,
     seed: int = 0,
+    surrogate: SurrogateSource | None = None,
+    corrected: bool = True,
 ) -> Comparison:
     """Run each sampler on the same posterior from the same start, and measure it.
 
@@ -71,7 +83,9 @@ def compare(
         by name: the samplers are compared on the first, and the models are ranked by LOO.
     samplers
         Samplers or their names. One that fails stays in the table, with its reason.
-    draws, chains, cores, seed
+    surrogate
+        As for `Calibration.fit`. Each sampler then also runs through it, as "NAME+surrogate".
+    draws, chains, cores, seed, corrected
         As for `sample`.
     """
     chosen = labelled(
@@ -87,8 +101,20 @@ def compare(
         same = np.array_equal(other.data.quoted, first.data.quoted)
         require(same, "LOO needs the same quotes under every model, and {} has others.", name)
 
+    require(surrogate is None or isinstance(first, Calibration), "Put the surrogate in your model.")
+    if isinstance(first, Calibration):
+        for sampler in chosen.values():
+            check_surrogate_use(sampler, surrogate is not None)
+
     target = first.setup.target if isinstance(first, Calibration) else Target(first)
-    table, runs, reference = run_all(target, chosen, seed, draws=draws, chains=chains, cores=cores)
+    entries = {
+        k: (v, target) for k, v in chosen.items() if not (surrogate and v.corrects_surrogates)
+    }
+    if surrogate is not None:
+        fast = first.target_with(surrogate, seed, cores)
+        entries |= {k + "+surrogate" * (k in entries): (v, fast) for k, v in chosen.items()}
+    sizes = {"draws": draws, "chains": chains, "cores": cores, "corrected": corrected}
+    table, runs, reference = run_all(target, entries, seed, **sizes)
     if len(several) < 2:
         return Comparison(table, runs, reference)
     fits = {name: other.fit(cores=cores, seed=seed) for name, other in several.items()}

@@ -1,5 +1,6 @@
 """A fit's verdict: did it converge, does it fit, and what do the quotes leave open?"""
 
+import json
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,7 +27,13 @@ _SURFACE = "local_vol"
 
 
 def findings(fit: "Fit") -> list[Finding]:
-    return [fit.diagnostics.finding(), _fit_finding(fit), _identification(fit), *_numerics(fit)]
+    return [
+        fit.diagnostics.finding(),
+        _fit_finding(fit),
+        _identification(fit),
+        *_numerics(fit),
+        *_surrogate(fit),
+    ]
 
 
 def quality(fitted: pd.DataFrame) -> dict[str, float]:
@@ -132,3 +139,26 @@ def _numerics(fit: "Fit") -> list[Finding]:
             )
         )
     return found
+
+
+def _surrogate(fit: "Fit") -> list[Finding]:
+    account = json.loads(fit.idata["posterior"].attrs.get("surrogate", "{}"))
+    if not account:
+        return []
+    if account.get("given_up"):
+        return [Finding("note", "The surrogate was too poor,", "so the exact solver was used.")]
+    error = (
+        f"Its log-likelihood is off by {account['log_likelihood_error']:.2g} (standard deviation)"
+    )
+    if not account["corrected"]:
+        detail = f"{error}, and the intervals are those of the network, not of the model."
+        return [Finding("caution", "Uncorrected surrogate.", detail)]
+    offline, online, exact = (account[f"{name}_seconds"] for name in ("offline", "online", "exact"))
+    times = f"Sampling took {online:.2g} s, against an estimated {exact:.2g} s without it"
+    if exact <= online:
+        payback = f"{times}: the exact solver is faster for this problem."
+    else:
+        fits = int(np.ceil(offline / (exact - online)))
+        payback = f"{times}, so {offline:.2g} s of training pays for itself after {fits:,} fit{'s' * (fits > 1)}."
+        payback += " For this one fit the exact solver is faster." * (fits > 1)
+    return [Finding("note", "Surrogate, corrected by exact solves.", f"{error}. {payback}")]

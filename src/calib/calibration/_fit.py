@@ -1,5 +1,6 @@
 """A fitted calibration."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from calib.bayes import OBSERVED, Prior
-from calib.pricing import Floats
+from calib.pricing import Floats, StandIn
 from calib.runtime import Finding
 from calib.sampling import Diagnostics, diagnose, summarise
 
@@ -32,10 +33,14 @@ class Fit:
     idata
         Ordinary ArviZ data: posterior, prior, posterior_predictive, log_likelihood, observed_data
         and sample_stats. The predictive and log-likelihood are thinned where they would be large.
+    stand_ins
+        The surrogates that the fit ended with. They are saved apart from it.
     """
 
-    def __init__(self, problem: "Calibration", idata: xr.DataTree) -> None:
-        self.problem, self.idata = problem, idata
+    def __init__(
+        self, problem: "Calibration", idata: xr.DataTree, stand_ins: Sequence[StandIn] = ()
+    ) -> None:
+        self.problem, self.idata, self.stand_ins = problem, idata, tuple(stand_ins)
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.findings))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from calib.bayes import QUOTE, Noise, Scales
-from calib.pricing import AmericanLookbackPut, Floats, Operator
+from calib.pricing import AmericanLookbackPut, Floats, Operator, StandIn
 from calib.runtime import progress
 from calib.sampling import Mode, Target, find_modes
 
@@ -31,6 +31,8 @@ class Setup:
         What the frozen grids are sized by.
     start
         Unconstrained values from which the search for the mode begins.
+    stand_ins
+        Surrogates that take the operators' places in the model.
     """
 
     model: Model
@@ -41,6 +43,7 @@ class Setup:
     around: Floats
     resolution: float
     start: Mapping[str, Floats]
+    stand_ins: tuple[StandIn, ...] = ()
 
     @cached_property
     def operators(self) -> list[Operator]:
@@ -54,10 +57,16 @@ class Setup:
         with pm.Model(coords={QUOTE: np.arange(len(self.data))}, model=None) as model:
             own, carry = self.model.declare(), self.carry.declare(self.data)
             prices = [
-                operator(own if isinstance(operator, AmericanLookbackPut) else own + carry)
-                for operator in self.operators
+                used(own if isinstance(exact, AmericanLookbackPut) else own + carry)
+                for exact, used in zip(
+                    self.operators, self.stand_ins or self.operators, strict=True
+                )
             ]
-            self.noise.observe(pt.concatenate(prices), self.data.quoted, self.scales)
+            self.noise.observe(
+                pt.concatenate(prices) if len(prices) > 1 else prices[0],
+                self.data.quoted,
+                self.scales,
+            )
         return model
 
     @cached_property
@@ -65,7 +74,7 @@ class Setup:
         return Target(self.build()).starting_from(self.start)
 
     def with_grids(self, around: Floats, resolution: float) -> "Setup":
-        return replace(self, around=around, resolution=resolution)
+        return replace(self, around=around, resolution=resolution, stand_ins=())
 
     def on(self, other: "Setup") -> Target:
         """This target on the grids of `other`, which saves building another model."""

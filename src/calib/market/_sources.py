@@ -12,7 +12,7 @@ from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -30,7 +30,7 @@ MAX_CELLS = 30_000_000
 # A header must lie within this many filled rows of the top.
 HEAD_ROWS = 60
 
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]
 _SEPARATORS = "\t;,|"
 _CHUNK_ROWS = 500
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
@@ -101,10 +101,12 @@ def _columns(rows: pa.ListArray) -> list[pa.Array]:
 
 
 def _from_text(data: bytes, score: Callable[[list[str]], int]) -> Grid:
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if decoded is None:
-        raise InputError("It is not a CSV, Excel or Parquet file. If it is text, save it as UTF-8.")
-    text = str(decoded).replace("\0", "")
+    found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
+    try:
+        text = data.decode(found["encoding"] or "utf-8").replace("\0", "")
+    except UnicodeDecodeError:
+        cause = "It is not a CSV, Excel or Parquet file. If it is text, save it as UTF-8."
+        raise InputError(cause) from None
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     separator = _separator(text, score)

@@ -1,7 +1,6 @@
 """Grids in space and time. Each can be split evenly, which Richardson extrapolation needs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -62,33 +61,32 @@ def forward_times(stops: Floats, first: float, density: float, split: int) -> Fl
     return _subdivide(marks, ticks, lambda tick: first * np.sinh(tick / density) ** 2, split)
 
 
-@dataclass(frozen=True)
-class Countdown:
-    """Steps backwards from expiry. They are short at first, while the payoff's kink is sharp.
+def countdown(
+    start: float, end: float, steps: float, jumps: Mapping[float, bool], split: int
+) -> Floats:
+    """About `steps` times that fall from `end` to `start`, through any `jumps` between them.
 
-    Attributes
-    ----------
-    steps
-        About how many there are before splitting.
-    hurried
-        Whether they are short at the end too, for when drift outruns diffusion and an option's
-        fate is settled in the first moments.
+    Steps are short at first, while the payoff's kink is sharp. They are short at the end too,
+    which damps the ripples that Crank-Nicolson leaves behind a moving exercise boundary. The same
+    holds on either side of a jump that is marked as sharp.
     """
+    inside = sorted((time for time in jumps if start < time < end), reverse=True)
+    if sharp := next((time for time in inside if jumps[time]), None):
+        later, earlier = (
+            countdown(low, high, steps * share_of_steps(high - low, end - start), jumps, split)
+            for low, high in ((sharp, end), (start, sharp))
+        )
+        return np.concatenate([later, earlier[1:]])
+    marks, per_tick = np.array([end, *inside, start]), 0.5 * np.pi / steps
+    ticks = np.arcsin(np.sqrt((end - marks) / (end - start))) / per_tick
+    return _subdivide(
+        marks, ticks, lambda k: end - (end - start) * np.sin(k * per_tick) ** 2, split
+    )
 
-    steps: float
-    hurried: bool = False
 
-    def times(self, start: float, end: float, jumps: Sequence[float], split: int) -> Floats:
-        """Times that fall from `end` to `start` through any `jumps` between them."""
-        marks = np.array([end, *(t for t in reversed(jumps) if start < t < end), start])
-        root = np.sqrt((end - marks) / (end - start))
-        ticks = self.steps * (np.arcsin(root) * 2 / np.pi if self.hurried else root)
-
-        def time_of(tick: Floats) -> Floats:
-            along = tick / self.steps
-            return end - (end - start) * (np.sin(along * np.pi / 2) if self.hurried else along) ** 2
-
-        return _subdivide(marks, ticks, time_of, split)
+def share_of_steps(part: float, whole: float) -> float:
+    """How many of a countdown's steps a part of it gets when it is counted down afresh."""
+    return max(np.sqrt(part / whole), 0.3)
 
 
 def implicitness(steps: int) -> Floats:

@@ -1,5 +1,6 @@
 """The operator: a map from a parameter vector to prices, with exact derivatives."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from calib.runtime import InputError, parallel_map
 
+from ._market import Market
 from ._native.kernel import ADJOINT, BATCH, FORWARD, TANGENT, Kernel, Status
 from ._native.lanes import WIDTH
 from ._native.tables import N_OUTPUTS, N_PARAMETERS, TAPE_SIZE, WORK_SIZE
@@ -18,12 +20,20 @@ _CAUSES = {
     Status.INVALID_MARKET: "The spot is not positive, or the dividends are negative or exceed it",
     Status.NOT_CONVERGED: "The active set did not settle",
     Status.NOT_FINITE: "The prices are not finite",
+    Status.OUT_OF_RANGE: "The surrogate was not trained for, and will not guess, prices",
 }
 _BATCH_CHUNK = 8 * WIDTH
 
 
 class SolveError(InputError):
     """The operator has no prices at these parameters."""
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of arrays and plain values, which ignores the last few digits of floats."""
+    arrays = (np.asarray(part) for part in parts)
+    rounded = (a.astype(np.float32) if a.dtype.kind == "f" else a for a in arrays)
+    return hashlib.sha256(b"".join(array.tobytes() for array in rounded)).hexdigest()[:16]
 
 
 def _aligned(size: int) -> Floats:
@@ -44,7 +54,11 @@ class Operator:
         The compiled routines, and the packed contracts, curves and grids that they read.
     n_parameters, n_outputs
         Lengths of the parameter and price vectors.
+    market
+        The underlying and its curves, if they are known.
     """
+
+    market: Market | None = None
 
     def __init__(self, kernel: Kernel, data: Ints) -> None:
         self.kernel = kernel
@@ -62,6 +76,15 @@ class Operator:
 
             return symbolic_prices(self, parameters)
         return self.batch(parameters) if np.ndim(parameters) == 2 else self.values(parameters)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """Digests of what is priced, apart from the market and from any automatic grid."""
+        return {"contracts or grid": digest(self.data)}
+
+    def on(self, market: Market) -> "Operator":
+        """The same contracts and model on another market."""
+        raise InputError(f"{type(self).__name__} cannot move to another market.")
 
     def values(self, parameters: ArrayLike) -> Floats:
         """Prices, of shape ``(n_outputs,)``. Raises `SolveError` if there are none."""

@@ -9,11 +9,18 @@ from ._surface import Surface
 
 # With no weights to go by, grids resolve the first volatility and reach far enough for the second.
 _UNKNOWN = (0.1, 0.6)
+_SHARP = 1.7
 _MAX_REACH = 25.0
 
 
 class Sizing:
-    """Standard deviations of ln S under the weights `around`, up to `horizon` years."""
+    """Standard deviations of ln S under the weights `around`, up to `horizon` years.
+
+    Attributes
+    ----------
+    jumps
+        For each time at which the volatility jumps, whether it may do so sharply.
+    """
 
     def __init__(
         self, surface: Surface, around: ArrayLike | None, horizon: float, resolution: float
@@ -29,6 +36,10 @@ class Sizing:
         else:
             central = wide = surface.design(middles) @ self.weights
             peak = (surface.basis(middles) @ self.weights.reshape(surface.shape)).max(axis=1)
+        after = np.searchsorted(self._times, jumps)
+        ratios = (central[after] + 1e-12) / (central[after - 1] + 1e-12)
+        sharp = (np.abs(np.log(ratios)) > np.log(_SHARP)) | (around is None)
+        self.jumps = dict(zip(jumps, sharp.tolist(), strict=True))
         squares = np.array([central, wide, peak]) ** 2 * np.diff(self._times)
         self._variances = np.pad(np.cumsum(squares, axis=1), ((0, 0), (1, 0)))
 

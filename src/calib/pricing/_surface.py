@@ -91,6 +91,10 @@ class Surface:
         across = self.moneyness.splines(places, times)
         return (in_time[:, :, None] * across[:, None, :]).reshape(len(times), -1)
 
+    def samples(self, horizon: float) -> Floats:
+        """Values of every basis function up to `horizon`, by which to tell two surfaces apart."""
+        return self.design(horizon * (np.arange(64) + 0.4) / 64, np.sin(np.arange(64)) / 4).round(6)
+
     def checked(self, weights: ArrayLike, horizon: float) -> Floats:
         """`weights` as a flat array, refused if the volatility goes negative by `horizon`."""
         flat = np.ravel(weights).astype(float)

@@ -1,6 +1,7 @@
 """The report of one fit."""
 
 import json
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,6 +64,8 @@ def fit_report(fit: Fit, command: str | None = None) -> Page:
         page.section("Exercise boundary")
         page.figure(*drawn)
     _diagnostics(page, fit)
+    if "surrogate" in fit.idata["posterior"].attrs:
+        _surrogate(page, json.loads(fit.idata["posterior"].attrs["surrogate"]))
     if isinstance(fit.problem.quotes, Quotes):
         _left_out(page, fit.problem.quotes, fit.problem.left_out)
     _rerun(page, fit, command)
@@ -162,6 +165,44 @@ def _diagnostics(page: Page, fit: Fit) -> None:
     page.table(pd.DataFrame({"check": list(rows), "result": list(rows.values())}))
     worst = against_prior(fit).sort_values("ess_bulk").index[:3]
     page.figure(*traces(fit.idata, list(worst)))
+
+
+def _surrogate(page: Page, account: dict[str, Any]) -> None:
+    page.section("Surrogate")
+    names = {
+        "method": "network",
+        "region": "trained over",
+        "solves": "exact solves",
+        "solve_seconds": "solving, s",
+        "train_seconds": "training, s",
+        "test_rmse": "test RMSE, price",
+    }
+    page.table(
+        pd.DataFrame(account["trainings"]).rename(columns=names),
+        "Each training in turn; the last was used. A fifth of the solves are kept for the test.",
+        {"solving, s": ".1f", "training, s": ".1f", "test RMSE, price": ".2g"},
+    )
+    rows = {
+        "log_likelihood_error": (
+            "Deviation of the log-likelihood's error under the posterior",
+            ".2g",
+        ),
+        "outside_range": ("Share of the posterior outside the training range", ".1%"),
+        "efficiency": ("Efficiency of the correction's weights", ".0%"),
+        "pareto_k": ("Pareto k of those weights", ".2f"),
+        "acceptance": ("Proposals that the exact operator kept", ".0%"),
+        "offline_seconds": ("Offline seconds: solving and training", ".2f"),
+        "online_seconds": ("Online seconds: checking, sampling and correcting", ".2f"),
+        "exact_seconds": ("Seconds for the same evaluations by the exact solver, estimated", ".2f"),
+    }
+    shown = [
+        (name, format(account[key], spec)) for key, (name, spec) in rows.items() if key in account
+    ]
+    page.table(
+        pd.DataFrame(shown, columns=["check", "result"]),
+        "A small price error, summed over many quotes, can still bias the log-likelihood. Below a "
+        "deviation of about 1 the correction removes that bias.",
+    )
 
 
 def _left_out(page: Page, quotes: Quotes, left_out: pd.DataFrame) -> None:

@@ -11,3 +11,5 @@ from ._parallel import available_cores as available_cores
 from ._parallel import parallel_map as parallel_map
 from ._progress import progress as progress
 from ._progress import showing_progress as showing_progress
+from ._training import torch_session as torch_session
+from ._training import train as train

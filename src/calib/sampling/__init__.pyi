@@ -2,6 +2,8 @@ from ._auto import Auto as Auto
 from ._comparison import distance as distance
 from ._comparison import labelled as labelled
 from ._comparison import run_all as run_all
+from ._correction import design_near_modes as design_near_modes
+from ._delayed import DelayedAcceptance as DelayedAcceptance
 from ._diagnostics import Diagnostics as Diagnostics
 from ._diagnostics import columns as columns
 from ._diagnostics import diagnose as diagnose
@@ -17,12 +19,15 @@ from ._nuts import NUTS as NUTS
 from ._pymc import SMC as SMC
 from ._pymc import DEMetropolis as DEMetropolis
 from ._pymc import Slice as Slice
+from ._reduced import reduced as reduced
 from ._results import prior_groups as prior_groups
 from ._sample import SAMPLERS as SAMPLERS
 from ._sample import Seed as Seed
 from ._sample import as_sampler as as_sampler
 from ._sample import check_sizes as check_sizes
+from ._sample import check_surrogate_use as check_surrogate_use
 from ._sample import sample as sample
+from ._sample import sample_target as sample_target
 from ._sampler import Job as Job
 from ._sampler import Run as Run
 from ._sampler import Sampler as Sampler

@@ -30,9 +30,11 @@ class Auto(Sampler):
     def prepare(self, job: Job) -> None:
         Importance().prepare(job)
 
+    def count_starts(self, job: Job) -> int:
+        return self.starts or (6 if job.target.size <= _SMALL else 2)
+
     def run(self, job: Job) -> Run:
-        small = job.target.size <= _SMALL
-        starts = self.starts or (6 if small else 2)
+        small, starts = job.target.size <= _SMALL, self.count_starts(job)
         job = job.with_modes(starts)
         if len(job.modes) > 1:
             told = (

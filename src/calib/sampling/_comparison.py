@@ -1,5 +1,6 @@
 """Samplers side by side on one posterior."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,9 +40,12 @@ def labelled[T: Choice](samplers: Sequence[T]) -> dict[str, T]:
 
 
 def run_all(
-    target: Target, samplers: Mapping[str, Sampler], seed: int, **sizes: Any
+    target: Target, entries: Mapping[str, tuple[Sampler, Target]], seed: int, **sizes: Any
 ) -> tuple[pd.DataFrame, dict[str, xr.DataTree], xr.DataTree | None]:
-    """The table, each sampler's draws, and the reference run if it converged."""
+    """The table, each sampler's draws, and the reference run if it converged.
+
+    Each of the `entries` has its own form of `target`: itself, or one with surrogates.
+    """
     with progress("Reference run"):
         reference = sample(
             target,
@@ -52,10 +56,10 @@ def run_all(
         )
     trusted = reference if diagnose(reference).converged else None
     rows, runs = [], {}
-    for name, sampler in samplers.items():
+    for name, (sampler, own) in entries.items():
         try:
             with progress(f"Sampling with {name}"):
-                runs[name] = sample(target, sampler, seed=seed, predictive=False, **sizes)
+                runs[name] = sample(own, sampler, seed=seed, predictive=False, **sizes)
         except Exception as error:  # a sampler that fails stays in the table
             reason = str(error).strip().splitlines()[0] if str(error).strip() else repr(error)
             rows.append({"sampler": name, "converged": False, "status": f"failed: {reason}"})
@@ -69,13 +73,15 @@ def run_all(
 
 def _row(idata: xr.DataTree, reference: xr.DataTree | None) -> dict[str, Any]:
     checks, facts = diagnose(idata), idata["posterior"].attrs
+    trainings = json.loads(facts.get("surrogate", "{}")).get("trainings", [])[:1]
+    training = sum(each["solve_seconds"] + each["train_seconds"] for each in trainings)
     status = "converged" if checks.exact else "approximate"
     return vars(checks) | {
         "method": checks.sampler,
         "r_hat": checks.r_hat if np.isnan(checks.weighted_ess) else np.nan,
         "solves": facts["solves"],
         "seconds": facts["seconds"],
-        "setup_seconds": facts["setup_seconds"],
+        "setup_seconds": facts["setup_seconds"] + training,
         "ess_per_second": checks.ess_bulk / facts["seconds"],
         "ess_per_solve": checks.ess_bulk / facts["solves"] if facts["solves"] else np.nan,
         "distance": np.nan if reference is None else distance(idata, reference),

@@ -1,5 +1,6 @@
 """Whether draws can be trusted, judged in the way that suits how they were made."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -136,7 +137,7 @@ def diagnose(idata: xr.DataTree, summary: pd.DataFrame | None = None) -> Diagnos
     bulk, tail = (float(np.nan_to_num(summary[name].min())) for name in ("ess_bulk", "ess_tail"))
     pareto_k, weighted_ess = facts.get("pareto_k", np.nan), facts.get("weighted_ess", np.nan)
     exact, r_hat = bool(facts.get("exact", 1)), float(summary["r_hat"].max())
-    faults = _faults(
+    faults = tuple(json.loads(facts.get("faults", "[]"))) + _faults(
         (bulk < MIN_ESS, f"there are {bulk:,.0f} effective draws, under {MIN_ESS}"),
         (bulk >= MIN_ESS > 2 * tail, f"the tails have {tail:,.0f} effective draws"),
         (

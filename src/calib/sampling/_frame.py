@@ -105,7 +105,6 @@ class Frame:
 
     def symbolic_logp(self, target: Target, z: Any) -> Any:
         """`logp` as a graph, for PyMC's own samplers."""
-        import pytensor
         import pytensor.tensor as pt
 
         values = data(self.centre) + data(self.root) @ z
@@ -114,7 +113,7 @@ class Frame:
         safe = pt.where(bounded & inside, values, 0.5)
         logs, log_rest = pt.log(safe), pt.log1p(-unit * safe)
         point = pt.where(bounded, logs - log_rest, values)
-        logp = target.graphs.whole(point, pytensor.shared(target.lengths), target.shared)
+        logp = target.symbolic_logp(point)
         logp -= (bounded * (logs + log_rest)).sum()
         # Some of PyMC's samplers accept a NaN.
         return pt.where(inside.all() & ~pt.isnan(logp), logp, -np.inf)

@@ -9,7 +9,7 @@ from calib.runtime import progress, require
 from ._frame import Frame
 from ._importance import smoothed
 from ._proposal import kish, propose
-from ._pymc import standard_model, still_frame
+from ._pymc import quiet, standard_model, still_frame
 from ._sampler import Job, Run, Sampler
 
 
@@ -70,10 +70,11 @@ class ADVI(Sampler):
     def _fit(self, job: Job, frame: Frame, seed: int, iterations: int) -> Frame:
         import pymc as pm
 
-        with standard_model(job.target, frame, forgiving=True):
+        with quiet(), standard_model(job.target, frame, forgiving=True):
             fitted = (pm.FullRankADVI if self.full_rank else pm.ADVI)(random_seed=seed).fit(
                 iterations,
-                score=False,
+                # Without the score, PyMC never advances its generator, and fits one fixed draw.
+                score=True,
                 progressbar=False,
                 obj_optimizer=pm.adagrad_window(learning_rate=0.02, n_win=50),
             )

@@ -15,11 +15,14 @@ from typing import Any
 
 import pytensor
 import pytensor.tensor as pt
+from pymc import icdf
 from pymc.initial_point import make_initial_point_expression
 from pytensor.compile import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import ancestors, graph_inputs, graph_replace, rewrite_graph, vectorize_graph
 from pytensor.graph.basic import equal_computations
+from pytensor.tensor.random.basic import NormalRV
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from calib.bayes import Solve
@@ -53,10 +56,12 @@ class Graphs:
         # One pass, so that all of these share the same operator nodes.
         terms = model.logp(vars=self.free + self.observed, sum=False)
         rest = model.replace_rvs_by_values(named + list(model.potentials))
-        noisy = [_with_values(model, rv) for rv in self.observed]
+        inputs = [_with_values(model, rv.owner.inputs) for rv in self.observed]
+        noisy = list(map(_redrawn, self.observed, inputs))
+        self._parameters = [own[2:] for own in inputs]
         self._pointwise, self._named = terms[len(self.free) :], rest[: len(named)]
-        self._logp = pt.sum([term.sum() for term in terms + rest[len(named) :]])
-        self._noisy = noisy
+        self.logp = pt.sum([term.sum() for term in terms + rest[len(named) :]])
+        self._noisy, self._prior_terms = noisy, terms[: len(self.free)] + rest[len(named) :]
         self._start = make_initial_point_expression(
             free_rvs=self.free,
             rvs_to_transforms=model.rvs_to_transforms,
@@ -67,7 +72,7 @@ class Graphs:
             transform.forward(rv, *rv.owner.inputs) if transform else rv
             for rv, transform in zip(self.free, self.transforms, strict=True)
         ]
-        self._all = [self._logp, *self._named, *noisy, *self._start, *self._drawn]
+        self._all = [self.logp, *self._named, *noisy, *self._start, *self._drawn]
         self.shared = [v for v in graph_inputs(self._all) if isinstance(v, SharedVariable)]
         self.is_random = [isinstance(variable.type, RandomType) for variable in self.shared]
 
@@ -85,7 +90,7 @@ class Graphs:
         that is fed by another stays in the graph.
         """
         groups: dict[Any, list[Any]] = {}
-        for graphs, in_density in ([self._logp], True), ([*self._named, *self._noisy], False):
+        for graphs, in_density in ([self.logp], True), ([*self._named, *self._noisy], False):
             for prices in filter(_is_solve, ancestors(graphs)):
                 inputs = prices.owner.inputs
                 if prices.index or any(map(_is_solve, ancestors(inputs))):
@@ -145,19 +150,74 @@ class Graphs:
     @cached_property
     def after(self) -> tuple[Callable[..., Any], list[int]]:
         """``(point, lengths, *prices) -> (logp, gradient in the point, *gradients in prices)``."""
-        prices, outputs = self._cut([self._logp])
+        prices, outputs = self._cut([self.logp])
         point, lengths, (logp,) = self._from_point(outputs)
-        logp = rewrite_graph(logp, include=("canonicalize", "stabilize"))
+        logp = rewrite_graph(logp, include=("canonicalize", "stabilize"), clone=True)
         slopes = pt.grad(logp, [point, *prices], disconnected_inputs="ignore")
         return self._compile([point, lengths, *prices], [logp, *slopes], native=True)
 
-    def whole(self, point: Tensor, lengths: Tensor, shared: list[SharedVariable]) -> Tensor:
-        """The uncut log-probability at a symbolic flat `point`, reading the data in `shared`."""
-        own_point, own_lengths, (logp,) = self._from_point([self._logp])
-        swaps = {own_point: point, own_lengths: lengths} | dict(
-            zip(self.shared, shared, strict=True)
+    def at(self, logp: Tensor, point: Tensor, lengths: Tensor, data: Sequence[Any]) -> Tensor:
+        """A graph of this model at a symbolic flat `point`, with `data` in place of `shared`."""
+        own_point, own_lengths, (logp,) = self._from_point([logp])
+        swaps = {own_point: point, own_lengths: lengths}
+        for variable, value in zip(self.shared, data, strict=True):
+            swaps[variable] = pytensor.shared(value, borrow=True, **_shape_of(variable))
+        return graph_replace(logp, swaps, strict=False)
+
+    @cached_property
+    def _gaussian(self) -> tuple[Tensor, Tensor] | None:
+        """The parameters and the deviations, if one operator is used only as a Normal's mean."""
+        if len(self._cuts) != 1 or len(self._noisy) != 1:
+            return None
+        node = self._noisy[0].owner
+        if not isinstance(node.op, NormalRV):
+            return None
+        mean, deviation = self._parameters[0]
+        alone = not any(map(_is_solve, ancestors([deviation, *self._prior_terms])))
+        return (mean.owner.inputs[0], deviation) if mean in self._cuts[0] and alone else None
+
+    @cached_property
+    def deviations(self) -> Callable[..., Any] | None:
+        """``(*rows of each value) -> [rows of the noise's deviations]``, if `reduced` applies."""
+        return self._gaussian and self._batched(self._gaussian[1:], cut=False)
+
+    def reduced_logp(self, kernel: str, head: Tensor, constants: Tensor) -> Tensor:
+        """The log-probability when the operator `head` gives the misfit in a short basis.
+
+        The noise is taken to be its first deviation times fixed ratios. `constants` are the number
+        of observations, the misfit outside that basis, and the log of the normaliser.
+        """
+        assert self._gaussian is not None
+        theta, deviation = self._gaussian[0], self._gaussian[1].ravel()[0]
+        squares = (Solve(kernel)(theta, head)[0] ** 2).sum() + constants[1]
+        logp = constants[2] - constants[0] * pt.log(deviation) - 0.5 * squares / deviation**2
+        return pt.add(logp, *(term.sum() for term in self._prior_terms))
+
+    @cached_property
+    def reduced(self) -> tuple[Callable[..., Any], list[int]]:
+        """``(point, lengths, head, constants) -> (logp, gradient)``, with the solve inside."""
+        head, constants = pt.lvector(), pt.dvector()
+        point, lengths, (logp,) = self._from_point(
+            [self.reduced_logp(self.operators[0][0], head, constants)]
         )
-        return graph_replace(logp, {a: b for a, b in swaps.items() if a is not b}, strict=False)
+        logp = rewrite_graph(logp, include=("canonicalize", "stabilize"), clone=True)
+        inputs = [point, lengths, head, constants]
+        return self._compile(inputs, [logp, pt.grad(logp, point)], native=True)
+
+    @cached_property
+    def quantiles(self) -> Callable[..., Any] | None:
+        """``(*rows of probabilities) -> rows of each value``, for independent priors that allow it."""
+        if any(set(self.free) & set(ancestors(rv.owner.inputs)) for rv in self.free):
+            return None
+        try:
+            values = [icdf(rv, share) for rv, share in zip(self.free, self.values, strict=True)]
+        except (NotImplementedError, TypeError, ValueError):
+            return None
+        mapped = [
+            transform.forward(value, *rv.owner.inputs) if transform else value
+            for rv, value, transform in zip(self.free, values, self.transforms, strict=True)
+        ]
+        return self._batched(mapped, cut=False)
 
     def _batched(self, outputs: Sequence[Tensor], cut: bool) -> Any:
         prices, outputs = self._cut(outputs) if cut else ([], list(outputs))
@@ -198,14 +258,29 @@ class Graphs:
         return self._compile([], self._drawn, native=False)
 
 
+def _shape_of(variable: SharedVariable) -> dict[str, Any]:
+    return {"shape": variable.type.shape} if hasattr(variable.type, "shape") else {}
+
+
 def _is_solve(variable: Tensor) -> bool:
     return variable.owner is not None and isinstance(variable.owner.op, Solve)
 
 
-def _with_values(model: Any, observed: Tensor) -> Tensor:
-    """The observed random variable, with the free ones that it depends on set to their values."""
-    node = observed.owner
-    parents = [v for v in node.inputs if isinstance(v, pt.TensorVariable)]
+def _with_values(model: Any, inputs: list[Any]) -> list[Any]:
+    """`inputs`, with the free random variables that they depend on set to their values."""
+    parents = [v for v in inputs if isinstance(v, pt.TensorVariable)]
     swaps = dict(zip(parents, model.replace_rvs_by_values(parents), strict=True))
-    clone = node.clone_with_new_inputs([swaps.get(v, v) for v in node.inputs], strict=False)
-    return clone.outputs[observed.index]
+    return [swaps.get(v, v) for v in inputs]
+
+
+def _redrawn(observed: Tensor, inputs: list[Any]) -> Tensor:
+    """The observed random variable with other `inputs`, in a form that can be batched."""
+    node = observed.owner
+    if isinstance(node.op, RandomVariable) and not any(node.op.ndims_params):
+        # PyTensor extends a size to a batch only if the first parameter is batched, so the size
+        # goes into the parameters.
+        rng, size, *parameters = inputs
+        if isinstance(size, pt.TensorVariable):
+            parameters = [pt.broadcast_to(parameter, tuple(size)) for parameter in parameters]
+        return node.op.make_node(rng, None, *parameters).outputs[observed.index]
+    return node.clone_with_new_inputs(inputs, strict=False).outputs[observed.index]

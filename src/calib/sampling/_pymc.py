@@ -47,7 +47,7 @@ def still_frame(target: Target) -> Frame:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     logger = logging.getLogger("pymc")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -55,6 +55,17 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """After Ctrl-C, PyMC complains of a trace that is too short to build."""
+    try:
+        yield
+    except ValueError as error:
+        if "Not enough samples" in str(error):
+            raise KeyboardInterrupt from None
+        raise
 
 
 class _Stepper(Sampler):
@@ -94,6 +105,7 @@ class _Stepper(Sampler):
         with (
             standard_model(job.target, frame),
             progress(f"Sampling with {self.name}", total) as advance,
+            _interruptible(),
         ):
             trace = pm.sample(
                 draws,
@@ -174,7 +186,7 @@ class SMC(Sampler):
         starts = [
             job.target.by_value(job.target.prior_draws(draws, job.rng)) for _ in range(job.chains)
         ]
-        with _quiet(), progress("Sampling with SMC"):
+        with quiet(), job.target.in_model(), progress("Sampling with SMC"):
             trace = pm.sample_smc(
                 draws,
                 model=model,

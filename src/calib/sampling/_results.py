@@ -1,5 +1,6 @@
 """A sampler's draws as ArviZ data."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -80,10 +81,9 @@ def to_idata(target: Target, run: Run, rng: np.random.Generator | None, cores: i
     model, (chains, draws, size) = target.model, run.points.shape
     variables = target.variables(run.points.reshape(-1, size), cores)
     groups = {"posterior": by_draw(model, variables, chains, np.arange(draws))}
-    facts = {"pareto_k": run.pareto_k, "weighted_ess": run.weighted_ess}
-    groups["posterior"].attrs = {"sampler": run.sampler, "exact": int(run.exact), "held": run.held}
-    if not np.isnan(run.weighted_ess):
-        groups["posterior"].attrs |= facts
+    facts = {"sampler": run.sampler, "exact": int(run.exact), "faults": json.dumps(run.faults)}
+    measures = {"held": run.held, "pareto_k": run.pareto_k, "weighted_ess": run.weighted_ess}
+    groups["posterior"].attrs = facts | {k: v for k, v in measures.items() if not np.isnan(v)}
     stats = {name: values.ravel() for name, values in run.stats.items()}
     stats["point"] = run.points.reshape(-1, size)
     groups["sample_stats"] = by_draw(model, stats, chains, np.arange(draws))

@@ -2,21 +2,26 @@
 
 import json
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from calib.pricing import Floats, Operator, SolveCounts, solve_counts
+from calib.pricing import Floats, SolveCounts, StandIn, solve_counts
 from calib.runtime import InputError, available_cores, choose, progress, require
 
 from ._auto import Auto
+from ._correction import run_with_surrogates
+from ._costs import unit_costs
+from ._delayed import DelayedAcceptance
 from ._gaussian import ADVI, Laplace
 from ._importance import Importance
 from ._metropolis import Metropolis, WhitenedMetropolis
 from ._nuts import NUTS
 from ._pymc import SMC, DEMetropolis, Slice
+from ._reduced import reduced
 from ._results import to_idata
 from ._sampler import Job, Sampler
 from ._target import Target
@@ -32,6 +37,7 @@ SAMPLERS: tuple[type[Sampler], ...] = (
     WhitenedMetropolis,
     Laplace,
     ADVI,
+    DelayedAcceptance,
 )
 MAX_DRAWS = 10_000_000
 
@@ -51,6 +57,14 @@ def check_sizes(draws: int | None, chains: int, cores: int | None) -> None:
     require((draws or 1) * chains <= MAX_DRAWS, f"The limit is {MAX_DRAWS:,} draws in all.")
 
 
+def check_surrogate_use(sampler: Sampler, has_surrogate: bool) -> None:
+    """Refuse a sampler that needs a surrogate where there is none."""
+    require(
+        has_surrogate or not sampler.corrects_surrogates,
+        f"{sampler.name} needs a surrogate. Give one with --surrogate, or use auto or nuts.",
+    )
+
+
 def sample(
     model: Any = None,
     sampler: str | Sampler = "auto",
@@ -60,6 +74,7 @@ def sample(
     cores: int | None = None,
     seed: Seed = None,
     predictive: bool = True,
+    corrected: bool = True,
 ) -> xr.DataTree:
     """Sample the posterior of a PyMC model.
 
@@ -75,12 +90,29 @@ def sample(
         By default, all. The draws do not depend on it.
     predictive
         Whether to add the posterior predictive and the pointwise log-likelihood.
+    corrected
+        Whether the posterior of a model that holds a surrogate is corrected against the exact
+        operator, and the surrogate retrained if it is too poor for that.
 
     Returns
     -------
     xarray.DataTree
         ArviZ data. The attributes of its posterior say what ran, why, and at what cost.
     """
+    return sample_target(model, sampler, draws, chains, cores, seed, predictive, corrected)[0]
+
+
+def sample_target(
+    model: Any,
+    sampler: str | Sampler,
+    draws: int | None,
+    chains: int,
+    cores: int | None,
+    seed: Seed,
+    predictive: bool,
+    corrected: bool,
+) -> tuple[xr.DataTree, list[StandIn]]:
+    """As `sample`, and also the surrogates that were used in the end."""
     import pymc as pm
 
     sampler = as_sampler(sampler)
@@ -89,11 +121,17 @@ def sample(
     with progress("Preparing the sampler"):
         target = model if isinstance(model, Target) else Target(pm.modelcontext(model))
         job = Job(target, draws, chains, cores or available_cores(), np.random.default_rng(seed))
-        sampler.prepare(job)
+        stand_ins = [op for op in target.operators if isinstance(op, StandIn)]
+        check_surrogate_use(sampler, bool(stand_ins))
+        sampler.prepare(replace(job, target=reduced(target)) if stand_ins else job)
     # The cores go to solves. Threaded BLAS would fight them, and make the draws depend on them.
     with threadpool_limits(1):
         before, started = solve_counts(), time.perf_counter()
-        run = sampler.run(job)
+        if stand_ins:
+            outcome = run_with_surrogates(sampler, job, corrected)
+            run, target, stand_ins = outcome.run, outcome.target, outcome.stand_ins
+        else:
+            run = sampler.run(job)
         seconds, counts = time.perf_counter() - started, solve_counts() - before
         if not np.isfinite(run.points).all():
             raise InputError(f"The sampler {run.sampler} gave draws that are not finite.")
@@ -106,26 +144,14 @@ def sample(
         "solves": _cost(target, run.points[0, 0], counts),
         "failed_solves": counts.failures,
     }
-    return idata
+    if stand_ins:
+        idata["posterior"].attrs["surrogate"] = json.dumps(outcome.account(seconds))
+    return idata, stand_ins
 
 
 def _cost(target: Target, point: Floats, counts: SolveCounts) -> float:
     """The work done, in solves: derivatives count at their measured cost."""
     if not counts.adjoints + counts.tangents or not target.operators:
         return float(counts.values)
-    times = np.zeros(3)
-    for operator, parameters in zip(target.operators, target.parameters(point), strict=True):
-        times += np.min([_times(operator, parameters) for _ in range(3)], axis=0)
+    times = unit_costs(target, point)
     return float(np.round(np.dot(counts[:3], times / times[0])))
-
-
-def _times(operator: Operator, parameters: Floats) -> Floats:
-    directions = np.eye(operator.n_parameters)[:8]
-    stamps = [time.perf_counter()]
-    solution = operator.solve(parameters)
-    stamps.append(time.perf_counter())
-    solution.tangent(directions)
-    stamps.append(time.perf_counter())
-    solution.adjoint(solution.prices)
-    stamps.append(time.perf_counter())
-    return np.diff(stamps) / [1, len(directions), 1]

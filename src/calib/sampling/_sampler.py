@@ -20,7 +20,10 @@ _WIDEST = 0.35
 
 @dataclass(frozen=True)
 class Job:
-    """A request for `chains` × `draws` draws from `target`. Left out, `draws` suits the sampler."""
+    """A request for `chains` × `draws` draws from `target`. Left out, `draws` suits the sampler.
+
+    If `target` holds surrogates, `exact` is the same posterior with the operators that they replace.
+    """
 
     target: Target
     draws: int | None
@@ -28,6 +31,7 @@ class Job:
     cores: int
     rng: np.random.Generator
     modes: tuple[Mode, ...] = ()
+    exact: Target | None = None
 
     def with_modes(self, starts: int = 1) -> "Job":
         """This job with its modes found, unless they already are."""
@@ -79,6 +83,8 @@ class Run:
         For resampled draws, the most effective draws that they can hold.
     exact
         False for an approximation whose error more draws would not remove.
+    faults
+        Reasons not to trust the draws that their own statistics would not show.
     """
 
     sampler: str
@@ -89,6 +95,7 @@ class Run:
     weighted_ess: float = np.nan
     held: float = np.inf
     exact: bool = True
+    faults: tuple[str, ...] = ()
 
     def after(self, *steps: str) -> "Run":
         """This run, with `steps` told first."""
@@ -99,6 +106,7 @@ class Sampler(Choice):
     """To add a sampler, write a frozen dataclass with a `name` and a `run`, and pass it in."""
 
     default_draws: ClassVar[int] = 500
+    corrects_surrogates: ClassVar[bool] = False
 
     def prepare(self, job: Job) -> None:
         """Compile what `run` needs, so that set-up is timed apart."""

@@ -1,12 +1,13 @@
 """A PyMC model's posterior as a function of one flat, unconstrained vector."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pytensor
 
 from calib.pricing import Floats, Kernel, Operator, SolveError
 from calib.runtime import InputError, parallel_map
@@ -55,24 +56,46 @@ class Target:
         self.model = model
         self.graphs, self.shared = graphs_of(model)
         self._data = [variable.get_value(borrow=True) for variable in self.shared]
-        self.operators = [
-            Operator(Kernel.named(kernel), self._data[i]) for kernel, i in self.graphs.operators
-        ]
+        self.operators = [self._operator(*found) for found in self.graphs.operators]
         starts = self.graphs.start(*self._data)
         self._shapes = [np.shape(start) for start in starts]
         self.lengths = np.array([n for shape in self._shapes for n in shape], dtype=np.int64)
         self.start = np.concatenate([np.ravel(start) for start in starts])
         self.size = len(self.start)
         ends = np.cumsum([0, *(np.size(start) for start in starts)])
+        self._before = self._bind(*self.graphs.before) if self.operators else _nothing_before
+        self._after = self._bind(*self.graphs.after)
+        self._no_cotangents = [np.zeros(operator.n_parameters) for operator in self.operators]
         self.slices = {
             rv.name: slice(*ends[i : i + 2].tolist()) for i, rv in enumerate(model.free_RVs)
         }
 
+    def _operator(self, kernel: str, position: int) -> Operator:
+        operator, data = getattr(self.shared[position].tag, "operator", None), self._data[position]
+        if operator is not None and np.array_equal(operator.data, data):
+            return operator
+        return Operator(Kernel.named(kernel), data)
+
     def with_operators(self, operators: Sequence[Operator]) -> "Target":
         """The same posterior, but for these stand-ins: finer grids, say, or surrogates."""
         other = copy.copy(self)
-        other.operators = list(operators)
+        other.operators, other._data = list(operators), list(self._data)
+        for operator, (_, position) in zip(operators, self.graphs.operators, strict=True):
+            other._data[position] = operator.data
         return other
+
+    @contextmanager
+    def in_model(self) -> Iterator[None]:
+        """Put these operators' data in the PyMC model for a while, for samplers that read it."""
+        variables = [self.shared[position] for _, position in self.graphs.operators]
+        earlier = [variable.get_value(borrow=True) for variable in variables]
+        try:
+            for variable, operator in zip(variables, self.operators, strict=True):
+                variable.set_value(operator.data, borrow=True)
+            yield
+        finally:
+            for variable, value in zip(variables, earlier, strict=True):
+                variable.set_value(value, borrow=True)
 
     def starting_from(self, values: Mapping[str, Any]) -> "Target":
         """The same posterior, with some free variables starting at these unconstrained values."""
@@ -85,18 +108,6 @@ class Target:
     def _bind(self, function: Callable[..., Any], used: list[int]) -> Callable[..., Any]:
         data, lengths = [self._data[i] for i in used], self.lengths
         return lambda point, *vectors: function(point, lengths, *vectors, *data)
-
-    @cached_property
-    def _before(self) -> Callable[..., Any]:
-        return self._bind(*self.graphs.before) if self.operators else lambda x: (np.zeros_like(x),)
-
-    @cached_property
-    def _after(self) -> Callable[..., Any]:
-        return self._bind(*self.graphs.after)
-
-    @cached_property
-    def _no_cotangents(self) -> list[Floats]:
-        return [np.zeros(operator.n_parameters) for operator in self.operators]
 
     def compile(self) -> None:
         """Compile everything now, so that the first evaluation is as quick as the rest."""
@@ -113,7 +124,7 @@ class Target:
         """The log-probability, which is −inf where a solve fails."""
         try:
             prices = map(Operator.values, self.operators, self.parameters(point))
-            return _defined(self._after(point, *prices)[0])
+            return defined(self._after(point, *prices)[0])
         except SolveError:
             return -np.inf
 
@@ -125,7 +136,14 @@ class Target:
             return -np.inf, np.zeros(self.size)
         logp, gradient, *by_prices = self._after(point, *(s.prices for s in solutions))
         by_parameters = (s.adjoint(by) for s, by in zip(solutions, by_prices, strict=True))
-        return _defined(logp), gradient + self._before(point, *by_parameters)[0]
+        return defined(logp), gradient + self._before(point, *by_parameters)[0]
+
+    def symbolic_logp(self, point: Any) -> Any:
+        """`logp` as a graph, for PyMC's own samplers."""
+        return self._symbolic(self.graphs.logp, point)
+
+    def _symbolic(self, logp: Any, point: Any) -> Any:
+        return self.graphs.at(logp, point, pytensor.shared(self.lengths), self._data)
 
     def prices(self, points: Floats, cores: int | None = None) -> list[Floats]:
         """Each operator's prices at rows of points."""
@@ -138,7 +156,7 @@ class Target:
         def evaluate(chunk: Floats) -> list[float]:
             rows = zip(chunk, *self.prices(chunk, cores=1), strict=True)
             return [
-                -np.inf if any(p[0] == np.inf for p in row[1:]) else _defined(self._after(*row)[0])
+                -np.inf if any(p[0] == np.inf for p in row[1:]) else defined(self._after(*row)[0])
                 for row in rows
             ]
 
@@ -176,7 +194,7 @@ class Target:
         gradient = by_point + self._before(point, *adjoints)[0]
         own /= steps[:, None]
         fisher = -0.5 * (own + own.T)
-        return Linearisation(point, _defined(logp), gradient, fisher, fisher - cross - cross.T)
+        return Linearisation(point, defined(logp), gradient, fisher, fisher - cross - cross.T)
 
     def _seeded(self, rng: np.random.Generator) -> list[Any]:
         children = iter(rng.spawn(sum(self.graphs.is_random)))
@@ -186,7 +204,19 @@ class Target:
     def prior_draws(self, count: int, rng: np.random.Generator) -> Floats:
         """Points drawn from the prior. Raises NotImplementedError if it is improper."""
         draws = (self.graphs.prior_draw(*self._seeded(rng)) for _ in range(count))
-        return np.array([np.concatenate([np.ravel(part) for part in draw]) for draw in draws])
+        try:
+            return np.array([np.concatenate([np.ravel(part) for part in draw]) for draw in draws])
+        except ValueError as error:
+            raise InputError(
+                f"A prior's settings are not valid: {str(error).splitlines()[0]}."
+            ) from None
+
+    def prior_design(self, count: int, rng: np.random.Generator) -> Floats:
+        """Points that fill the prior evenly, by a Sobol sequence; or plain draws if it is joint."""
+        if self.graphs.quantiles is None:
+            return self.prior_draws(count, rng)
+        rows = self.graphs.quantiles(*self._split(sobol(count, self.size, rng)), *self._data)
+        return np.column_stack([part.reshape(count, -1) for part in rows])
 
     def _split(self, points: Floats) -> list[Floats]:
         parts = zip(self.slices.values(), self._shapes, strict=True)
@@ -215,6 +245,18 @@ class Target:
         )
 
 
-def _defined(logp: Any) -> float:
+def _nothing_before(point: Floats) -> tuple[Floats]:
+    return (np.zeros_like(point),)
+
+
+def sobol(count: int, size: int, rng: np.random.Generator) -> Floats:
+    """The first `count` points of a scrambled Sobol sequence, strictly inside the unit cube."""
+    from scipy.stats import qmc
+
+    points = qmc.Sobol(size, rng=rng).random_base2(int(np.ceil(np.log2(count))))
+    return points[:count].clip(1e-9, 1 - 1e-9)
+
+
+def defined(logp: Any) -> float:
     value = float(logp)
     return value if value < np.inf else -np.inf

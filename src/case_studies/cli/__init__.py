@@ -21,10 +21,19 @@ app.command()(_study.study)
 app.command()(_allocate.allocate)
 
 
+def _with_default_surrogate(words: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out, so a bare --surrogate gets its value here."""
+    following = [*words[1:], "--"]
+    return [
+        "--surrogate=reduced-basis" if word == "--surrogate" and after.startswith("--") else word
+        for word, after in zip(words, following, strict=False)
+    ]
+
+
 def main() -> None:
     """Run the command line. Exit status: 0 done, 2 bad input, 3 failed diagnostics."""
     try:
-        app()
+        app(_with_default_surrogate(sys.argv[1:]))
     except (ValueError, OSError) as error:
         from calib.runtime import InputError
 

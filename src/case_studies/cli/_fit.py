@@ -21,13 +21,21 @@ Out = Annotated[
 
 _RUN = {
     "noise": _option(str, "NAME", "gaussian or student-t."),
+    "surrogate": _option(
+        str,
+        "[NAME|FILE]",
+        "Sample through a network: reduced-basis (if given alone), paper, or a saved one.",
+    ),
+    "uncorrected": _option(
+        bool, None, "Keep the surrogate's own posterior, as the paper does.", "--uncorrected"
+    ),
     "draws": _option(int, "N", "Draws in each chain.  [default: 500]"),
     "chains": _option(int, "N", "[default: 4]"),
     "cores": _option(int, "N", "[default: all]"),
     "seed": _option(int, "N", "The same seed gives the same draws.  [default: 0]"),
 }
 _MODELS = "black-scholes, term-structure or local-vol."
-_SAMPLERS = "auto, importance, nuts, smc, demetropolis, slice, mh, mh-whitened, laplace or advi."
+_SAMPLERS = "auto, importance, nuts, smc, demetropolis, slice, mh, mh-whitened, laplace, advi or delayed-acceptance."
 _FIT = {
     "model": _option(str, "NAME", _MODELS),
     "sampler": _option(str, "NAME", f"{_SAMPLERS}  [default: auto]"),
@@ -48,7 +56,8 @@ def fit(
 ) -> None:
     """Calibrate a model to option quotes.
 
-    Writes report.html, posterior.nc, fitted.csv, left_out.csv and summary.json.
+    Writes report.html, posterior.nc, fitted.csv, left_out.csv and summary.json; with a
+    surrogate, surrogate.safetensors too.
     """
     import calib
     from calib.calibration import FILE_NAME
@@ -63,7 +72,7 @@ def fit(
             raise calib.InputError(f"A fit takes one {name}. For several, use calib compare.")
     study = read_study(source, data, given)
     with calib.showing_progress():
-        result = study.problems[0].fit(*study.samplers[:1], **vars(study.sampling))
+        result = study.problems[0].fit(*study.samplers[:1], **study.settings)
         with progress("Writing the report"):
             page = calib.fit_report(result, command_line())
     files = {
@@ -71,6 +80,8 @@ def fit(
         "fitted.csv": partial(write_csv, result.fitted.dropna(axis=1, how="all")),
         "left_out.csv": partial(write_csv, result.problem.left_out),
     }
+    if len(result.stand_ins) == 1:
+        files["surrogate.safetensors"] = vars(result.stand_ins[0])["surrogate"].save
     finish(out, overwrite, page, summary_of(result), files)
 
 
@@ -91,6 +102,7 @@ def summary_of(fit: "Fit") -> dict[str, Any]:
             name: facts[name] for name in ("seconds", "setup_seconds", "solves", "failed_solves")
         },
         "grid": {name: fit.idata.attrs[name] for name in ("resolution", "grid_shift")},
+        "surrogate": json.loads(facts.get("surrogate", "null")),
         "fit": quality(fit.fitted),
         "left_out": problem.left_out["status"].value_counts().to_dict(),
         "parameters": against_prior(fit).drop(columns="variable").to_dict("index"),
@@ -121,9 +133,7 @@ def compare(
     check_destination(out, overwrite)
     study = read_study(source, data, given)
     with calib.showing_progress():
-        result = calib.compare(
-            study.problems, study.samplers or ("auto", "nuts"), **vars(study.sampling)
-        )
+        result = calib.compare(study.problems, study.samplers or ("auto", "nuts"), **study.settings)
     first = study.problems[0]
     subtitle = f"{first.model.name} on {len(first.data):,} quotes from {source}"
     tables = {"comparison": result.table} | (

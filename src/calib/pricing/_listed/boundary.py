@@ -8,7 +8,6 @@ from calib.runtime import require
 from .._contracts import Contracts
 from .._grids import free_boundary
 from .._market import Market
-from .._native.lanes import WIDTH
 from .._native.tables import ROOT
 from .._surface import HasSurface
 from .._types import Floats
@@ -36,11 +35,11 @@ def exercise_boundary(
     times = np.maximum(contract.maturity[0] - np.cumsum(steps["length"]), 0.0)
     if not tape[plan["n_blocks"] - 1]:
         return times, np.full(len(times), np.nan)
-    levels = tape[block["tape"] :][: (len(steps) + 2) * (n + 1) * WIDTH].reshape(-1, n + 1, WIDTH)
+    levels = tape[block["tape"] :][: (len(steps) + 2) * 2 * (n + 1)].reshape(-1, 2, n + 1)
     shifts = operator.market.paid_fractions()[steps["paid"], None]
     nodes = table(block["nodes"], np.dtype(float), n)
     spots = market.spot * market.growth(times)[:, None] * (nodes - shifts)
     payoffs = contract.sign * (spots - contract.strike) * steps["discount"][:, None] / market.spot
-    gaps = np.where(payoffs > 0, levels[2:, :n, 0] - payoffs, 1.0)
+    gaps = np.where(payoffs > 0, levels[2:, 0, :n] - payoffs, 1.0)
     # The last nodes feel the grid's end, where the option is taken to be a forward.
     return times, free_boundary(spots[:, :-4], gaps[:, :-4])

@@ -9,7 +9,7 @@ from calib.runtime import parallel_map, require
 
 from .._black import black_price
 from .._contracts import Contracts
-from .._grids import LEAST_DEVIATION, Countdown, second_difference
+from .._grids import LEAST_DEVIATION, second_difference
 from .._market import Market, check_positive, check_rate, check_volatility
 from .._native.lanes import WIDTH
 from .._native.pdas import NO_OBSTACLE
@@ -158,8 +158,7 @@ def _on_grid(problem: _Problem, chosen: Ints, split: int) -> Floats:
     maturity, sign = contracts.maturity[rows], contracts.sign[rows]
     strike, volatility = contracts.strike[rows] / problem.spot[rows], problem.volatility[rows]
 
-    countdown = Countdown(_STEPS, hurried=True)
-    schedule = backward_schedule(maturity[0], dividends.times, sign[0] > 0, countdown, (), split)
+    schedule = backward_schedule(maturity[0], dividends.times, sign[0] > 0, _STEPS, {}, split)
     stretch = maturity / maturity[0]
     discount, share = problem.carry(rows, schedule.times[:, None] * stretch)
     shift = problem.market.paid_fractions()[schedule.paid][:, None]

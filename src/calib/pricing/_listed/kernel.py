@@ -8,7 +8,7 @@ import math
 
 from .._native.kernel import INVALID_MARKET, SOLVED, Kernel
 from .._native.lanes import WIDTH, compiled, inlined
-from .._native.strips import Record, Strip, as_floats, as_lanes, as_records
+from .._native.strips import Record, Strip, as_lanes, as_records
 from .._native.tables import INDEX, N_OUTPUTS, N_PARAMETERS, ROOT
 from .layout import BLOCK, CONTRACT, EXPIRY, PLAN, READING, SENSITIVITY, SPAN
 from .march import level_size, march, may_exercise, step_adjoint, step_tangent
@@ -131,18 +131,17 @@ def _forward(
         tape[b] = b < N_DUPIRE or may_exercise(data, plan, block, state)
         if not tape[b]:
             continue
-        depth = block.n_steps + 1
-        if b < N_DUPIRE:
-            status = march(data, plan, block, state, tape + block.tape, depth, rows, rest)
+        # Without derivatives to come, two levels in the cache do for every premium block.
+        depth = block.n_steps + 1 if keep or b < N_DUPIRE else 2
+        levels = tape + blocks[b if keep else min(b, N_DUPIRE)].tape
+        if block.width == 1:
+            status = march(data, plan, block, state, levels, depth, rows, rest)
         else:
-            # Without derivatives to come, two levels in the cache do for every block.
-            levels = as_lanes(tape + blocks[b if keep else N_DUPIRE].tape)
-            depth = depth if keep else 2
-            status = march(data, plan, block, state, levels, depth, rows, as_lanes(rest))
-            last = as_floats(levels + (block.n_steps % depth) * level_size(block))
-            readings = as_records(data + block.readings, READING)
-            for r in range(block.n_readings):
-                premia[readings[r].contract] += readings[r].weight * last[readings[r].entry]
+            status = march(data, plan, block, state, as_lanes(levels), depth, rows, as_lanes(rest))
+        last = levels + (block.n_steps % depth) * level_size(block) * block.width
+        readings = as_records(data + block.readings, READING)
+        for r in range(block.n_readings):
+            premia[readings[r].contract] += readings[r].weight * last[readings[r].entry]
         if status != SOLVED:
             return status
     for e in range(plan.n_expiries):
@@ -172,7 +171,7 @@ def _tangent(
 
     for b in range(plan.n_blocks):
         block = blocks[b]
-        size = level_size(block) * (1 if b < N_DUPIRE else WIDTH)
+        size = level_size(block) * block.width
         levels, d_levels, spare = tape + block.tape, rest, rest + count * size
         for i in range(count * size if tape[b] else 0):
             d_levels[i] = 0.0
@@ -192,11 +191,12 @@ def _tangent(
                             plan.spot * by[c].by_put * d_put
                         )
         elif tape[b]:
-            lanes, d_lanes, more = as_lanes(levels), as_lanes(d_levels), as_lanes(spare)
             for m in range(block.n_steps):
-                step_tangent(
-                    data, plan, block, m, state, d_states, count, lanes, d_lanes, rows, more
-                )
+                step = data, plan, block, m, state, d_states, count
+                if block.width == 1:
+                    step_tangent(*step, levels, d_levels, rows, spare)
+                else:
+                    step_tangent(*step, as_lanes(levels), as_lanes(d_levels), rows, as_lanes(spare))
             readings = as_records(data + block.readings, READING)
             for d in range(count):
                 for r in range(block.n_readings):
@@ -231,7 +231,7 @@ def _adjoint(
 
     for b in range(plan.n_blocks):
         block = blocks[b]
-        size = level_size(block) * (1 if b < N_DUPIRE else WIDTH)
+        size = level_size(block) * block.width
         levels, seeds, spare = tape + block.tape, rest, rest + size
         for i in range(size if tape[b] else 0):
             seeds[i] = 0.0
@@ -249,9 +249,12 @@ def _adjoint(
             for r in range(block.n_readings):
                 c = readings[r].contract
                 seeds[readings[r].entry] += readings[r].weight * by[c].by_premium * by_price[c]
-            lanes, seed_lanes, more = as_lanes(levels), as_lanes(seeds), as_lanes(spare)
             for m in range(block.n_steps - 1, -1, -1):
-                step_adjoint(data, plan, block, m, state, by_state, lanes, seed_lanes, rows, more)
+                step = data, plan, block, m, state, by_state
+                if block.width == 1:
+                    step_adjoint(*step, levels, seeds, rows, spare)
+                else:
+                    step_adjoint(*step, as_lanes(levels), as_lanes(seeds), rows, as_lanes(spare))
     pull_state(data, plan, jacobian, by_state, out)
     return SOLVED
 

@@ -18,15 +18,15 @@ BLOCK = record(
     "n nodes stencil centre "
     # Per step: a STEP, the time basis, the carry's loadings, and each node's place on the spline.
     "n_steps steps basis loadings places "
-    # Groups of lanes; only the first `n_american` hold American lanes.
-    "n_groups n_american strikes penalties "
+    # Groups of `width` lanes; only the first `n_american` hold American lanes.
+    "width n_groups n_american strikes penalties "
     "stops readings n_readings tape",
     "sign max_variance least_strike greatest_strike",
 )
 """One grid. The first two solve Dupire's equation for all European prices, and have the level of
 each expiry in `stops`. The others solve for early-exercise premia, and have `readings`."""
 
-STEP = record("paid paid_during", "length implicitness log_scale discount")
+STEP = record("paid", "length implicitness log_scale discount")
 """A step that ends where exercise pays sign · (scale · (X − shift[paid]) − discount · strike), with
 ln(scale) = log_scale + loadings · carry. A step of length 0 settles, and the first is the payoff."""
 

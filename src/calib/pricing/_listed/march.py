@@ -1,7 +1,7 @@
 """The time loop over one block, with its tangent and its adjoint.
 
 A level holds ``n + 1`` entries for each group of lanes. Level 0 is zero, and step m leads from
-level m to level m + 1. The strips are floats for Dupire's equation and lanes for the premia.
+level m to level m + 1. The strips are floats for a block of width 1, and else lanes.
 """
 
 import math
@@ -54,7 +54,7 @@ def _matrix(
     """Step `m`'s matrix, and a lower bound on its volatility, which is left first in `rows`."""
     step, n = as_records(data + block.steps, STEP)[m], block.n
     lowest = fill_volatility(data, plan, block, m, state, rows, rows + FLOAT_ROWS * (n + 1))
-    shift, length = shifts_of(plan, state)[step.paid_during], step.implicitness * step.length
+    shift, length = shifts_of(plan, state)[step.paid], step.implicitness * step.length
     nodes, stencil = data + block.nodes, data + block.stencil
     return steps.assemble(nodes, stencil, rows, shift, length, n, rows + (n + 1)), lowest
 
@@ -153,7 +153,7 @@ def step_tangent(
     step = as_records(data + block.steps, STEP)[m]
     slope, shift = _exercise_value(data, plan, block, m, state)
     matrix, _ = _matrix(data, plan, block, m, state, rows)
-    in_sigma, in_shift = _rate_slopes(data, block, shifts_of(plan, state)[step.paid_during], rows)
+    in_sigma, in_shift = _rate_slopes(data, block, shifts_of(plan, state)[step.paid], rows)
     d_rate, slack = rows + 6 * stride, work + steps.STEP_ROWS * stride
     theta = step.implicitness
     for d in range(count):
@@ -163,7 +163,7 @@ def step_tangent(
         d_g = data + block.nodes, d_slope, -d_slope * shift - slope * d_shifts[step.paid]
         fill_volatility(data, plan, block, m, d_state, d_rate, rows + FLOAT_ROWS * stride)
         for i in range(n):
-            d_rate[i] = in_sigma[i] * d_rate[i] + in_shift[i] * d_shifts[step.paid_during]
+            d_rate[i] = in_sigma[i] * d_rate[i] + in_shift[i] * d_shifts[step.paid]
         for group in range(block.n_groups):
             old = levels + m * size + group * stride
             new, d_u = old + size, d_levels + d * size + group * stride
@@ -219,11 +219,11 @@ def step_adjoint(
     by_shifts[step.paid] -= slope * by_offset
     by_log_scale = slope * (by_slope - shift * by_offset)
     pull_loaded(plan, data + block.loadings + m * plan.n_carry, by_log_scale, by_state)
-    in_sigma, in_shift = _rate_slopes(data, block, shifts_of(plan, state)[step.paid_during], rows)
+    in_sigma, in_shift = _rate_slopes(data, block, shifts_of(plan, state)[step.paid], rows)
     by_shift = 0.0
     for i in range(n):
         summed = total(by_rate[i])
         by_shift += summed * in_shift[i]
         in_sigma[i] *= summed
-    by_shifts[step.paid_during] += by_shift
+    by_shifts[step.paid] += by_shift
     pull_volatility(data, plan, block, m, in_sigma, by_state, rows + FLOAT_ROWS * stride)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,7 @@ from calib.runtime import require, unknown_name
 
 from .._contracts import Contracts
 from .._market import Market
-from .._operator import Operator
+from .._operator import Operator, digest
 from .._sizing import Sizing
 from .._surface import HasSurface
 from .._types import Floats
@@ -45,6 +46,8 @@ class ListedOptions(Operator):
         Multiplies the numbers of nodes and of steps.
     """
 
+    market: Market
+
     def __init__(
         self,
         contracts: Contracts,
@@ -56,6 +59,12 @@ class ListedOptions(Operator):
         around: ArrayLike | None = None,
         resolution: float = 1.0,
     ) -> None:
+        self._settings: dict[str, Any] = {
+            "infer": infer,
+            "borrow_breaks": borrow_breaks,
+            "around": around,
+            "resolution": resolution,
+        }
         horizon = float(contracts.maturity.max())
         market = replace(market, dividends=market.dividends.until(horizon))
         require(market.forward(horizon) > 0, "The dividends add up to more than the spot.")
@@ -81,6 +90,17 @@ class ListedOptions(Operator):
                 self.parameters(sizing.weights)
             )
         super().__init__(KERNEL, planner.pack(european))
+
+    @property
+    def identity(self) -> dict[str, str]:
+        form = self.surface.samples(self.contracts.maturity.max())
+        return {
+            "contracts": digest(*vars(self.contracts).values()),
+            "model": digest(form, self.infer, self._settings["borrow_breaks"]),
+        }
+
+    def on(self, market: Market) -> "ListedOptions":
+        return ListedOptions(self.contracts, market, self.surface, **self._settings)
 
     def parameters(self, weights: ArrayLike) -> Floats:
         """The parameter vector with these `weights`, and all else as the market has it."""

@@ -9,7 +9,6 @@ import numpy as np
 from .._contracts import Contracts
 from .._grids import (
     RICHARDSON,
-    Countdown,
     forward_times,
     implicitness,
     interpolation,
@@ -29,7 +28,9 @@ from .march import FLOAT_ROWS, WORK_ROWS
 from .schedule import Schedule, backward_schedule
 
 _DUPIRE_SPACING, _DUPIRE_DENSITY = 0.09, 14.0
-_PREMIUM_SPACING, _PREMIUM_STEPS = 0.07, 20.0
+# Out of the money, and where the exercise boundary may be near: its error does not extrapolate.
+_PREMIUM_SPACINGS = 0.07, 0.037
+_PREMIUM_STEPS = 20.0
 # One lane serves the strikes within this many standard deviations, if prices scale with strike.
 _CLUSTER_WIDTH = 6.0
 # Gaps between the strikes that get a lane: in asinh(z) out of the money, and in z in the money,
@@ -108,7 +109,7 @@ class Planner:
         during = np.searchsorted(self.market.dividends.times, np.append(0, times[:-1]), "right")
         thetas = np.append(1.0, implicitness(len(times) - 1))
         self._add_block(
-            Schedule(times, thetas, np.zeros_like(during), during),
+            Schedule(times, thetas, during),
             log_nodes,
             # The "payoff" is a put's value at time 0 as a function of strike, (X − 1)⁺.
             log_scale=0.0,
@@ -154,17 +155,19 @@ class Planner:
         market, sizing = self.market, self.sizing
         deviation, reach = sizing.deviation(maturity), sizing.reach(maturity)
         drift = abs(float(np.log(market.growth(maturity))))
-        count = _PREMIUM_STEPS * sizing.resolution * max(1.0, np.sqrt(drift))
-        countdown = Countdown(count, hurried=drift > deviation)
+        steps = _PREMIUM_STEPS * sizing.resolution * max(1.0, np.sqrt(drift))
         schedule = backward_schedule(
-            maturity, market.dividends.times, is_call, countdown, self.surface.basis.jumps, split
+            maturity, market.dividends.times, is_call, steps, sizing.jumps, split
         )
         log_points = np.log(lanes.points)
+        inside = np.log(self.contracts.strike[lanes.rows] / market.spot) * (-1 if is_call else 1)
+        spacing = _PREMIUM_SPACINGS[bool(inside.max() + drift > 0.5 * deviation)]
+        spacing *= min(1.0, np.sqrt(0.25 / deviation))
         log_nodes = stretched(
             min(deviation, 0.7),
             min(log_points.min(), 0.0) - reach,
             max(log_points.max(), 0.0) + reach,
-            _PREMIUM_SPACING / sizing.resolution,
+            spacing / sizing.resolution,
             split,
         )
         n, count = len(log_nodes), len(lanes.strikes)
@@ -177,7 +180,8 @@ class Planner:
 
         # American lanes come first, then their twins.
         lane = lanes.lanes[:, :, None, None] + np.array([0, count])
-        entry = (lane // WIDTH * (n + 1) + nodes[:, None, :, None]) * WIDTH + lane % WIDTH
+        width = 1 if count == 1 else WIDTH
+        entry = (lane // width * (n + 1) + nodes[:, None, :, None]) * width + lane % width
         weight = lanes.weights[:, :, None, None] * near[:, None, :, None] * [share, -share]
         used = weight != 0.0
         contract = np.broadcast_to(lanes.rows[:, None, None, None], used.shape)
@@ -187,7 +191,7 @@ class Planner:
             log_scale=-market.dividend_yield.integral(schedule.times),
             discount=market.discount(schedule.times),
             loadings=self._loadings(schedule.times),
-            strikes=np.resize(lanes.strikes, whole_lanes(2 * count)),
+            strikes=np.resize(lanes.strikes, 2 if count == 1 else whole_lanes(2 * count)),
             n_american=count,
             sign=1.0 if is_call else -1.0,
             readings=self.tables.records(
@@ -221,11 +225,11 @@ class Planner:
             length=schedule.lengths,
             implicitness=schedule.implicitness,
             paid=schedule.paid,
-            paid_during=schedule.paid_during,
             log_scale=log_scale,
             discount=discount,
         )
         places = moneyness.position(log_nodes, middles[:, None]) if moneyness else ()
+        width = WIDTH if len(strikes) % WIDTH == 0 else 1
         penalties = np.where(np.arange(len(strikes)) < n_american, 0.0, NO_OBSTACLE)
         self.blocks.append(
             {"stops": 0, "readings": 0, "n_readings": 0}
@@ -240,8 +244,9 @@ class Planner:
                 "basis": tables.floats(self.surface.basis.averages(edges)),
                 "loadings": tables.floats(loadings),
                 "places": tables.floats(places),
-                "n_groups": whole_lanes(len(strikes)) // WIDTH,
-                "n_american": whole_lanes(n_american) // WIDTH,
+                "width": width,
+                "n_groups": len(strikes) // width,
+                "n_american": -(-n_american // width),
                 "strikes": tables.floats(strikes),
                 "penalties": tables.floats(penalties),
                 "max_variance": self.sizing.max_variance(edges.max()),

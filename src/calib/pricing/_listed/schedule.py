@@ -1,19 +1,17 @@
 """The steps of a backward solve, from expiry through the dividends to today."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._grids import Countdown, implicitness
+from .._grids import countdown, implicitness, share_of_steps
 from .._types import Floats, Ints
-
-_LEAST_STEPS = 0.3
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Per step: the time at its end, its θ, and the dividends paid at its end and during it.
+    """Per step: the time at its end, its θ, and how many dividends have been paid during it.
 
     The first step is the payoff, and has no length.
     """
@@ -21,7 +19,6 @@ class Schedule:
     times: Floats
     implicitness: Floats
     paid: Ints
-    paid_during: Ints
 
     @property
     def edges(self) -> Floats:
@@ -36,8 +33,8 @@ def backward_schedule(
     maturity: float,
     dividends: Sequence[float],
     is_call: bool,
-    countdown: Countdown,
-    jumps: Sequence[float],
+    steps: float,
+    jumps: Mapping[float, bool],
     split: int,
 ) -> Schedule:
     """Count down afresh from each dividend. A call may be exercised in the instant before one."""
@@ -49,10 +46,9 @@ def backward_schedule(
         if is_call and paid < last:
             parts.append((np.array([end]), np.ones(1), paid))
         if start < end:
-            share = max(np.sqrt((end - start) / maturity), _LEAST_STEPS)
-            period = Countdown(countdown.steps * share, countdown.hurried)
-            times = period.times(start, end, jumps, split)[1:]
+            share = share_of_steps(end - start, maturity)
+            times = countdown(start, end, steps * share, jumps, split)[1:]
             parts.append((times, implicitness(len(times)), paid))
     times, thetas, counts = zip(*parts, strict=True)
     paid_by_step = np.repeat(counts, [len(part) for part in times])
-    return Schedule(np.concatenate(times), np.concatenate(thetas), paid_by_step, paid_by_step)
+    return Schedule(np.concatenate(times), np.concatenate(thetas), paid_by_step)

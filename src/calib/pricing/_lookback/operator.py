@@ -13,18 +13,18 @@ from .._contracts import LookbackContracts
 from .._grids import (
     LEAST_DEVIATION,
     RICHARDSON,
-    Countdown,
+    countdown,
     free_boundary,
     implicitness,
     interpolation,
     second_difference,
     stretched,
 )
-from .._market import Curve, check_positive, check_rate
+from .._market import Curve, Market, check_positive, check_rate
 from .._native.lanes import WIDTH
 from .._native.pdas import NO_OBSTACLE
 from .._native.tables import Tables
-from .._operator import Operator
+from .._operator import Operator, digest
 from .._sizing import Sizing
 from .._surface import HasSurface
 from .._types import Floats
@@ -113,7 +113,8 @@ class AmericanLookbackPut(Operator):
         surface = volatility.surface
         if surface.moneyness is not None:
             raise InputError("Lookback puts take a volatility in time only. Use term-structure.")
-        self.priced = priced
+        self.priced, self.surface, self.market = priced, surface, Market(1, rate, dividend_yield)
+        self._settings: dict[str, Any] = {"around": around, "resolution": resolution}
         sizing = Sizing(surface, around, float(np.max(priced.maturity)), resolution)
         planner = _Planner(surface.basis, sizing, Curve.of(rate), Curve.of(dividend_yield))
         if isinstance(priced, LookbackGrid):
@@ -122,6 +123,18 @@ class AmericanLookbackPut(Operator):
         else:
             planner.add_contracts(priced)
         super().__init__(KERNEL, planner.pack())
+
+    @property
+    def identity(self) -> dict[str, str]:
+        model = digest(self.surface.samples(float(np.max(self.priced.maturity))))
+        if isinstance(self.priced, LookbackGrid):
+            return {"grid": digest(self.priced.scheme, self.times, self.nodes), "model": model}
+        return {"contracts": digest(*vars(self.priced).values()), "model": model}
+
+    def on(self, market: Market) -> "AmericanLookbackPut":
+        require(market.spot == 1, "Lookback contracts carry their own spots, which cannot vary.")
+        curves = market.rate, market.dividend_yield
+        return AmericanLookbackPut(self.priced, self.surface, *curves, **self._settings)
 
     def matrix(self, weights: ArrayLike) -> Floats:
         """u = V/S, with a row for each of `times` and a column for each of `nodes`."""
@@ -157,9 +170,8 @@ class _Planner:
                 along = np.linspace(0, 1, (grid.nodes or len(nodes) - 1) + 1)
                 scale = self._scale(grid.maturity)
                 nodes = scale * np.sinh(along * np.arcsinh((grid.width or nodes[-1]) / scale))
-            times = Countdown(grid.steps or 3 * _STEPS * self.sizing.resolution).times(
-                0.0, grid.maturity, self.basis.jumps, 1
-            )
+            steps = grid.steps or 3 * _STEPS * self.sizing.resolution
+            times = countdown(0.0, grid.maturity, steps, self.sizing.jumps, 1)
         self._add_block(times, nodes, True, 0, 0, bounded=grid.width is None and not self.elements)
         self.n_outputs = len(times) * (len(nodes) - 1)
         return times, nodes
@@ -173,7 +185,7 @@ class _Planner:
         kinds = np.column_stack([contracts.maturity, contracts.is_american])
         for maturity, american in np.unique(kinds, axis=0):
             (rows,) = np.nonzero((kinds == (maturity, american)).all(axis=1))
-            countdown = Countdown(_STEPS * self.sizing.resolution)
+            steps = _STEPS * self.sizing.resolution
             for split, share in RICHARDSON:
                 nodes = self._nodes(maturity, np.log(ratios[rows].max()), split)
                 indices, weights = interpolation(np.exp(nodes[:-1]), ratios[rows])
@@ -183,7 +195,7 @@ class _Planner:
                     node=indices,
                     weight=share * weights * contracts.spot[rows, None],
                 )
-                times = countdown.times(0.0, maturity, self.basis.jumps, split)
+                times = countdown(0.0, maturity, steps, self.sizing.jumps, split)
                 self._add_block(times, nodes, bool(american), readings, indices.size, bounded=True)
 
     def _carry(self, maturity: float) -> tuple[float, float]:

@@ -48,11 +48,12 @@ class Status(IntEnum):
     INVALID_MARKET = 3
     NOT_CONVERGED = 4
     NOT_FINITE = 5
+    OUT_OF_RANGE = 6
 
 
-SOLVED, NEGATIVE_VOLATILITY, OUTGROWN_GRID, INVALID_MARKET, NOT_CONVERGED, NOT_FINITE = map(
-    int, Status
-)
+# Compiled code takes plain integers.
+SOLVED, NEGATIVE_VOLATILITY, OUTGROWN_GRID, INVALID_MARKET, NOT_CONVERGED = range(5)
+NOT_FINITE, OUT_OF_RANGE = range(5, 7)
 
 
 class SolveCounts(NamedTuple):
@@ -69,14 +70,14 @@ class SolveCounts(NamedTuple):
 
 _VALUES, _TANGENTS, _ADJOINTS, _FAILURES = range(4)
 # An anonymous map is shared with forked workers, so their solves are counted too.
-_counts = np.frombuffer(mmap.mmap(-1, 32), dtype=np.int64)
+_counts = np.frombuffer(mmap.mmap(-1, 64), dtype=np.int64).reshape(2, 4)
 _COUNTS_SYMBOL = "bayescalib_solve_counts"
 binding.add_symbol(_COUNTS_SYMBOL, _counts.ctypes.data)
 
 
-def solve_counts() -> SolveCounts:
-    """How many solves have run so far, and how many of them failed."""
-    return SolveCounts(*_counts.tolist())
+def solve_counts(exact: bool = True) -> SolveCounts:
+    """How many solves have run so far, and how many failed: exact ones, or those of surrogates."""
+    return SolveCounts(*_counts[0 if exact else 1].tolist())
 
 
 @intrinsic
@@ -90,9 +91,10 @@ def _tally(_: Any, slot: Any, amount: Any) -> Any:
     return types.none(types.int64, types.int64), generate
 
 
-# Stand-ins: each entry point is a copy of `_entry` with its own values of these two.
+# Stand-ins: each entry point is a copy of `_entry` with its own values of these.
 _routine: Any = None
 _mode = 0  # the routine's position in _MODES
+_first = 0  # where its counts begin
 
 
 def _entry(data: Any, theta: Any, given: Any, out: Any, tape: Any, work: Any, count: int) -> int:
@@ -107,7 +109,7 @@ def _entry(data: Any, theta: Any, given: Any, out: Any, tape: Any, work: Any, co
         count,
     )
     if _mode == 0:
-        _tally(_VALUES, 1)
+        _tally(_first + _VALUES, 1)
         n = as_records(data, INDEX)[N_OUTPUTS]
         overflows = 0
         for i in range(n):
@@ -115,17 +117,17 @@ def _entry(data: Any, theta: Any, given: Any, out: Any, tape: Any, work: Any, co
         if status == SOLVED and overflows:
             status = NOT_FINITE
         if status != SOLVED:
-            _tally(_FAILURES, 1)
+            _tally(_first + _FAILURES, 1)
             # Infinite prices give any noise model a log-probability of −inf. NaN would not:
             # some samplers accept it.
             for i in range(n):
                 prices[i] = np.inf
     elif _mode == 1:
-        _tally(_TANGENTS, count)
+        _tally(_first + _TANGENTS, count)
     elif _mode == 2:
-        _tally(_ADJOINTS, 1)
+        _tally(_first + _ADJOINTS, 1)
     elif status == SOLVED:
-        _tally(_VALUES, WIDTH)
+        _tally(_first + _VALUES, WIDTH)
     return status
 
 
@@ -143,6 +145,8 @@ class Kernel:
     ----------
     name
         Where this object lives, as ``"module:ATTRIBUTE"``. It pickles by that name.
+    exact
+        False for a surrogate, whose solves are counted apart.
     """
 
     name: str
@@ -150,6 +154,7 @@ class Kernel:
     tangent: Any = None
     adjoint: Any = None
     batch: Any = None
+    exact: bool = True
     _entries: dict[str, tuple[Any, Any]] = field(default_factory=dict, repr=False)
 
     @staticmethod
@@ -186,6 +191,7 @@ class Kernel:
     def _compile(self, mode: str) -> tuple[Any, Any]:
         routine = getattr(self, mode)
         names = globals() | {"_routine": routine, "_mode": _MODES.index(mode)}
+        names["_first"] = 0 if self.exact else len(SolveCounts())
         function = FunctionType(_entry.__code__, names)
         # Numba's cache watches one file only. The name carries a hash of all the kernel's sources.
         digest = _digest(Path(inspect.getfile(routine.py_func)).parent)

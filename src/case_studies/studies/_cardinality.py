@@ -152,8 +152,8 @@ def _findings(table: pd.DataFrame, assets: int | None, evaluations: int) -> list
         result,
         Finding(
             "good" if wins else "caution",
-            f"The swarm alone {'beats' if wins else 'does not beat'} random search, "
-            f"{'as' if wins else 'though'} the case for PSO-BP requires.",
+            f"The swarm alone {'beats' if wins else 'does not beat'} random search on the "
+            f"objective, {'as' if wins else 'though'} the case for PSO-BP requires.",
             f"After {evaluations:,} evaluations its mean cost is {excess[_SWARM]:.1e} above the "
             f"finished one, against {excess[_RANDOM[0]]:.1e} for random networks and "
             f"{excess[_RANDOM[1]]:.1e} for random portfolios.",

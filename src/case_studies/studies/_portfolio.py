@@ -134,7 +134,8 @@ def _swarm_verdict(name: str, contest: Contest) -> Finding:
         f"{name}: {verdict}.",
         f"Over {_SEEDS} seeds at equal cost, the median gap to the exact optimum is "
         f"{np.median(swarm):.4%} of its range for the swarm and {np.median(descent):.4%} for "
-        f"back-propagation (Mann-Whitney p = {chance:.2g}).",
+        f"back-propagation (Mann-Whitney p = {chance:.2g}). The worst seeds reach "
+        f"{swarm.max():.4%} and {descent.max():.4%}.",
     )
 
 

@@ -1,14 +1,15 @@
 """Prices, tangents and adjoints from the integrals. One kernel serves every process.
 
-The tape holds each contract's time value before it is clipped, and after a failure the index of
-a strike that has no price.
+The tape holds each contract's time value before it is clipped, and then what each slice cost,
+which is 0 for one that failed.
 """
 
 from .._native.kernel import NOT_FINITE, SOLVED, Kernel
 from .._native.lanes import compiled, inlined
 from .._native.strips import Record, Strip, as_lanes, as_records
 from .._native.tables import INDEX, N_OUTPUTS, ROOT
-from .layout import PLAN, QUOTE, SLICE
+from .carr_madan import transform
+from .layout import ADJOINT, JACOBIAN, PLAN, PRICES, QUOTE, SLICE
 from .machine import SET_UP, SET_UP_SLOPES, is_in_domain, run
 from .quadrature import integrate
 
@@ -21,22 +22,31 @@ def _tables(data: Strip) -> tuple[Record, Record, int]:
 
 
 @compiled
-def _integrals(data: Strip, plan: Record, theta: Strip, slopes: int, work: Strip) -> int:
-    """J, or `slopes` rows of its derivatives, into the sums. Returns a failed strike, or −1."""
-    sums, registers = work + plan.sums, as_lanes(work)
-    for i in range(max(1, slopes) * plan.n_strikes):
-        sums[i] = 0.0
-    for s in range(plan.n_slices):
+def _clear(strip: Strip, n: int) -> None:
+    for i in range(n):
+        strip[i] = 0.0
+
+
+@compiled
+def _sweep(data: Strip, plan: Record, theta: Strip, mode: int, costs: Strip, work: Strip) -> bool:
+    """Run the engines over the slices, longest first, until one fails."""
+    registers = as_lanes(work)
+    for s in range(plan.n_slices - 1, -1, -1):
         part = as_records(data + plan.slices, SLICE)[s]
-        values = theta + part.theta
+        values, cost = theta + part.theta, 0
         run(data, plan, int(SET_UP), values, part.maturity, registers)
-        if part.is_longest and not is_in_domain(data, plan, values, registers):
-            return part.first
-        if slopes:
+        if mode != PRICES:
             run(data, plan, int(SET_UP_SLOPES), values, part.maturity, registers)
-        if not integrate(data, plan, part, slopes, sums + part.first, work):
-            return part.first
-    return -1
+        if not part.is_longest or is_in_domain(data, plan, values, registers):
+            by_fft_alone = part.fft_size and mode != PRICES
+            cost = 1 if by_fft_alone else integrate(data, plan, part, mode, work)
+        if cost and part.fft_size and not transform(data, plan, part, mode, work):
+            cost = 0
+        if mode == PRICES:
+            costs[s] = cost
+        if not cost:
+            return False
+    return True
 
 
 @compiled
@@ -44,45 +54,43 @@ def _forward(
     data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, keep: int
 ) -> int:
     plan, quotes, n = _tables(data)
-    failed = _integrals(data, plan, theta, 0 * keep, work)
-    for i in range(n if failed < 0 else 0):
+    sums = work + plan.sums
+    _clear(sums, plan.n_strikes)
+    if not _sweep(data, plan, theta, int(PRICES), tape + n, work):
+        return NOT_FINITE
+    for i in range(n):
         quote = quotes[i]
-        value = quote.cap - quote.scale * work[plan.sums + quote.strike]
-        if not -quote.slack <= value <= quote.cap + quote.slack:
-            failed = quote.strike
-        tape[i] = value
-        out[i] = quote.intrinsic + min(max(value, 0.0), quote.cap)
-    tape[n] = failed
-    return SOLVED if failed < 0 else NOT_FINITE
+        tape[i] = value = quote.cap - quote.scale * sums[quote.strike]
+        clipped = min(max(value, 0.0), quote.cap)
+        out[i] = quote.intrinsic + clipped
+        if not abs(value - clipped) <= quote.slack:
+            slices, s = as_records(data + plan.slices, SLICE), plan.n_slices - 1
+            while slices[s].first > quote.strike:
+                s -= 1
+            tape[n + s] = 0.0
+            return NOT_FINITE
+    return SOLVED
 
 
 @compiled
-def _jacobian(data: Strip, theta: Strip, tape: Strip, work: Strip) -> Strip:
-    """The prices' derivatives, a row for each parameter."""
-    plan, quotes, n = _tables(data)
-    _integrals(data, plan, theta, plan.n_inputs, work)
-    sums = work + plan.sums
-    rows = sums + plan.n_inputs * plan.n_strikes
-    for i in range(n):
-        quote = quotes[i]
-        scale = -quote.scale if 0.0 < tape[i] < quote.cap else 0.0
-        for k in range(plan.n_inputs):
-            rows[k * n + i] = scale * sums[k * plan.n_strikes + quote.strike]
-    return rows
+def _sensitivity(quote: Record, time_value: float) -> float:
+    """A price's derivative in its integral."""
+    return -quote.scale if 0.0 < time_value < quote.cap else 0.0
 
 
 @compiled
 def _tangent(
     data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, count: int
 ) -> int:
-    plan, _, n = _tables(data)
-    rows = _jacobian(data, theta, tape, work)
+    plan, quotes, n = _tables(data)
+    _clear(work + plan.sums, plan.n_inputs * plan.n_strikes)
+    _sweep(data, plan, theta, int(JACOBIAN), tape, work)
+    _clear(out, count * n)
     for d in range(count):
-        for i in range(n):
-            slope = 0.0
-            for k in range(plan.n_inputs):
-                slope += given[d * plan.n_inputs + k] * rows[k * n + i]
-            out[d * n + i] = slope
+        for k in range(plan.n_inputs):
+            amount, row = given[d * plan.n_inputs + k], work + (plan.sums + k * plan.n_strikes)
+            for i in range(n if amount else 0):
+                out[d * n + i] += amount * _sensitivity(quotes[i], tape[i]) * row[quotes[i].strike]
     return SOLVED
 
 
@@ -90,13 +98,14 @@ def _tangent(
 def _adjoint(
     data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, count: int
 ) -> int:
-    plan, _, n = _tables(data)
-    rows = _jacobian(data, theta, tape, work)
+    plan, quotes, n = _tables(data)
+    _clear(work + plan.sums, plan.n_strikes)
+    _clear(work + plan.gradient, plan.n_inputs)
+    for i in range(n):
+        work[plan.sums + quotes[i].strike] += given[i] * _sensitivity(quotes[i], tape[i])
+    _sweep(data, plan, theta, int(ADJOINT), tape, work)
     for k in range(plan.n_inputs):
-        slope = 0.0
-        for i in range(n):
-            slope += given[i] * rows[k * n + i]
-        out[k] = slope
+        out[k] = work[plan.gradient + k]
     return SOLVED
 
 

@@ -30,6 +30,14 @@ SET_UP, VALUES, SET_UP_SLOPES, SLOPES = range(4)
 LOG_PHI, HEADROOM, FIRST_SLOPE = range(3)
 
 
+@fused
+def multiply(a: Strip, b: Strip, out: Strip) -> None:
+    """The product of two registers."""
+    for i in range(HALF):
+        x, y, p, q = a[i], a[HALF + i], b[i], b[HALF + i]
+        out[i], out[HALF + i] = x * p - y * q, x * q + y * p
+
+
 @compiled
 def run(data: Strip, plan: Record, stage: int, theta: Strip, t: float, registers: Strip) -> None:
     """One stage of the formula."""
@@ -39,9 +47,7 @@ def run(data: Strip, plan: Record, stage: int, theta: Strip, t: float, registers
         code, a, b = step.code, registers + step.left, registers + step.right
         out = registers + (position + 1) * REGISTER
         if code == MULTIPLY:
-            for i in range(HALF):
-                x, y, p, q = a[i], a[HALF + i], b[i], b[HALF + i]
-                out[i], out[HALF + i] = x * p - y * q, x * q + y * p
+            multiply(a, b, out)
         elif code == ADD:
             for i in range(REGISTER):
                 out[i] = a[i] + b[i]

@@ -7,10 +7,9 @@ from calib.runtime import InputError, unknown_name
 
 from .._contracts import Contracts
 from .._market import Market, check_positive, check_rate
-from .._native.kernel import FORWARD
-from .._native.tables import TAPE_SIZE
 from .._operator import Operator, SolveError
 from .._types import Floats
+from .carr_madan import fft_sizes
 from .kernel import KERNEL
 from .planner import ACCURACY, Planner
 from .process import Process
@@ -31,7 +30,8 @@ class FourierOptions(Operator):
     process
         The model.
     around
-        Typical parameters, to size the FFT by. The default method sizes itself in every solve.
+        Typical parameters. The quadrature is a little faster near them and as accurate anywhere.
+        The FFT is sized by them.
     resolution
         Above 1 it takes more nodes, and below 1 fewer. Errors go as its inverse fourth power.
     method
@@ -51,21 +51,34 @@ class FourierOptions(Operator):
         if method not in METHODS:
             raise unknown_name("There is no Fourier method", method, METHODS)
         self.contracts, self.market, self.process = contracts, market, process
-        maturity = contracts.maturity
-        planner = Planner(
-            contracts, market.spot, market.forward(maturity), market.discount(maturity)
-        )
+        check_positive("resolution", resolution)
+        planner = _planner(contracts, market)
+        typical = None if around is None else _vector(process, around, contracts)
+        if method == "carr-madan":
+            planner.fft_size = fft_sizes(process, planner.maturity, typical, resolution)
+        elif typical is not None:
+            planner.fit_panels(process, typical, resolution)
         super().__init__(KERNEL, planner.pack(process, resolution))
 
 
-def _solve(planner: Planner, process: Process, vectors: Floats) -> Floats:
-    operator = Operator(KERNEL, planner.pack(process))
-    prices, tape = np.empty(operator.n_outputs), np.empty(operator.data[TAPE_SIZE])
-    if operator._run(FORWARD, np.ascontiguousarray(vectors), None, prices, tape, 0):
+def _planner(contracts: Contracts, market: Market) -> Planner:
+    maturity = contracts.maturity
+    return Planner(contracts, market.spot, market.forward(maturity), market.discount(maturity))
+
+
+def _vector(process: Process, parameters: ArrayLike, contracts: Contracts) -> Floats:
+    vector = np.asarray(parameters, dtype=float).ravel()
+    process.check(vector, contracts.maturity.max())
+    return vector
+
+
+def _prices(planner: Planner, process: Process, vectors: Floats) -> Floats:
+    prices, costs = planner.solve(process, vectors)
+    if (costs == 0).any():
         raise SolveError(
             f"The {process.name} model cannot be priced to {ACCURACY:g} of the spot at these "
-            "parameters: its characteristic function is too rough, or is not one of a distribution.",
-            int(np.argmax(planner.strike == tape[len(prices)])),
+            "parameters: its characteristic function is too rough, or is no distribution's.",
+            int(np.argmax(planner.strike == planner.first[np.argmax(costs == 0)])),
         )
     return prices
 
@@ -74,10 +87,7 @@ def fourier_price(
     contracts: Contracts, market: Market, process: Process, parameters: ArrayLike
 ) -> Floats:
     """Prices of European contracts at one parameter vector, to 1e-6 × spot."""
-    maturity, vector = contracts.maturity, np.asarray(parameters, dtype=float).ravel()
-    process.check(vector, maturity.max())
-    planner = Planner(contracts, market.spot, market.forward(maturity), market.discount(maturity))
-    return _solve(planner, process, vector)
+    return _prices(_planner(contracts, market), process, _vector(process, parameters, contracts))
 
 
 def fourier_prices(
@@ -104,4 +114,4 @@ def fourier_prices(
     vectors, vector = np.unique(rows, axis=0, return_inverse=True)
     forward = spot * np.exp((rate - dividend_yield) * maturity)
     planner = Planner(contracts, spot, forward, np.exp(-rate * maturity), vector)
-    return _solve(planner, process, vectors)
+    return _prices(planner, process, vectors)

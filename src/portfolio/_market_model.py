@@ -26,6 +26,10 @@ from ._trainers import Seed, require_count
 _PER_ASSET = ("alpha", "beta", "sigma")
 _SHARED = ("market_mean", "market_sd", "alpha_mean", "alpha_spread", "beta_mean", "beta_spread")
 _SMALLEST_SIZE = 32
+# The data is one vector, since nutpie takes seconds to compile each further variable: these rows
+# of one value an asset, after the market's facts.
+_ROWS = ("periods", "freedom", "deviation", "mean", "slope", "index_mean", "index_squares", "real")
+_FACTS = 6
 
 
 class MarketModel:
@@ -61,7 +65,7 @@ class MarketModel:
         size = max(_SMALLEST_SIZE, 2 ** int(np.ceil(np.log2(len(assets)))))
         with progress("Sampling the market model"):
             trace = nutpie.sample(
-                _compiled(size).with_data(**_statistics(self.returns, size)),
+                _compiled(size).with_data(statistics=_statistics(self.returns, size)),
                 draws=draws,
                 tune=400,
                 chains=chains,
@@ -90,7 +94,7 @@ def _degrees_of_freedom(residuals: Floats, periods: Floats, fitted: int) -> Floa
     return (periods - fitted) * 2 / (np.maximum(kurtosis, 3) - 1)
 
 
-def _statistics(returns: Returns, size: int) -> dict[str, Floats]:
+def _statistics(returns: Returns, size: int) -> Floats:
     """The model's data, padded to `size` assets with ones that tell it nothing."""
     fit, market = returns.regression, returns.market
     typical = max(float(np.median(returns.filled.std(axis=0))), 0.1 * market.std())
@@ -107,18 +111,15 @@ def _statistics(returns: Returns, size: int) -> dict[str, Floats]:
     padding = 0, size - len(fit.mean)
     freedom = _degrees_of_freedom(market - market.mean(), np.array(len(market)), 1)
     facts = len(market), freedom, market.mean(), market.std(ddof=1), typical
-    return {
-        **{name: np.pad(values, padding, mode="edge") for name, values in per_asset.items()},
-        "real": np.pad(np.ones(len(fit.mean)), padding),
-        "facts": np.array([*facts, returns.periods_per_year**-0.5], dtype=float),
-    }
+    rows = {name: np.pad(values, padding, mode="edge") for name, values in per_asset.items()}
+    rows["real"] = np.pad(np.ones(len(fit.mean)), padding)
+    return np.hstack([*facts, returns.periods_per_year**-0.5, *(rows[name] for name in _ROWS)])
 
 
 @cache
 def _compiled(size: int) -> Any:
-    names = "periods freedom deviation mean slope index_mean index_squares real"
-    data = {name: np.ones(size) for name in names.split()} | {"facts": np.ones(6)}
-    return nutpie.compile_pymc_model(_model(data), var_names=[*_PER_ASSET, *_SHARED])
+    model = _model(np.ones(_FACTS + len(_ROWS) * size))
+    return nutpie.compile_pymc_model(model, var_names=[*_PER_ASSET, *_SHARED])
 
 
 def _scale(name: str, estimate: Any, freedom: Any, dims: str | None = None) -> Any:
@@ -141,10 +142,13 @@ def _log_density(miss: Any, variance: Any) -> Any:
     return -(miss**2 / variance + pt.log(variance)) / 2
 
 
-def _model(data: dict[str, Floats]) -> pm.Model:
-    with pm.Model(coords={"asset": np.arange(len(data["real"]))}) as model:
-        d = {name: pm.Data(name, values, shape=values.shape) for name, values in data.items()}
-        periods, freedom, mean, deviation, typical, per_year = (d["facts"][i] for i in range(6))
+def _model(statistics: Floats) -> pm.Model:
+    size = (len(statistics) - _FACTS) // len(_ROWS)
+    with pm.Model(coords={"asset": np.arange(size)}) as model:
+        data = pm.Data("statistics", statistics, shape=statistics.shape)
+        periods, freedom, mean, deviation, typical, per_year = (data[i] for i in range(_FACTS))
+        starts = range(_FACTS, len(statistics), size)
+        d = {name: data[start : start + size] for name, start in zip(_ROWS, starts, strict=True)}
         market_sd = _scale("market_sd", deviation, freedom)
         sharpe = pm.Normal("market_sharpe", 0.3, 0.5)
         market_mean = pm.Deterministic("market_mean", sharpe * per_year * deviation)

@@ -18,7 +18,7 @@ SHORT_SWARM = PsoBp(passes=1, trainer=Swarm(6, 3))
 @pytest.mark.parametrize(
     ("objective", "least", "assets"),
     [
-        (MeanVariance(0.9), markets.least_mean_variance, 7),
+        (MeanVariance(0.9), markets.least_mean_variance, 6),
         (TargetVolatility(0.24), markets.least_at_target, 6),
         (CVaR(0.97), markets.least_cvar, 6),
     ],

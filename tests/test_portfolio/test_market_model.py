@@ -100,6 +100,12 @@ def test_awkward_tables_give_valid_portfolios_and_the_same_seed_the_same_draws()
     assert weights.sum() == pytest.approx(1) and weights.min() >= 0 and len(first.notes) == 3
 
 
+def test_the_pymc_model_has_the_tables_own_size():
+    model = MarketModel(markets.prices(3, 30)).to_pymc()
+    assert list(model.coords["asset"]) == [0, 1, 2]
+    assert {"alpha", "beta", "sigma"} <= {each.name for each in model.deterministics}
+
+
 def test_an_interrupted_sampler_gives_no_posterior(fitted, monkeypatch):
     import nutpie
 

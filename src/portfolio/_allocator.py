@@ -10,7 +10,7 @@ from calib.runtime import progress
 
 from ._network import Network, as_columns, in_blocks
 from ._programs import Problem
-from ._softmax import softmax_within
+from ._softmax import softmax_within, without_dust
 from ._swarm import Swarm
 from ._trainers import Search, Trainer, require_count, train
 
@@ -79,7 +79,8 @@ class Trained:
     def weights(self, risk_weights: Floats) -> Floats:
         """A valid portfolio for each λ, whether or not it was trained on."""
         first = Stage(self.problem, self.network, risk_weights)
-        return reduce(Stage.after, self.search.position, first).weights
+        last = reduce(Stage.after, self.search.position, first)
+        return without_dust(self.problem.limits, last.weights)
 
 
 class Stage:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import EngFormatter, LogFormatter, PercentFormatter
 
 from calib.reporting import ACCENT, DATA, MODEL, MUTED, SERIES, label, legend, panels
@@ -19,9 +20,14 @@ _MOST_BARS = 30
 _LONGEST_NAME = 22
 
 
-def _short(name: object) -> str:
-    text = str(name)
-    return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…"
+def _labels(shown: pd.Index, assets: pd.Index) -> list[str]:
+    """Short names. One that the font cannot draw, such as a Chinese one, becomes its number."""
+    font, labels = get_font(findfont(FontProperties())), []
+    for position, name in zip(assets.get_indexer(shown), map(str, shown), strict=True):
+        if not all(font.get_char_index(ord(letter)) for letter in name):
+            name = f"No. {position + 1}"
+        labels.append(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
+    return labels
 
 
 def _level_name(frontier: Frontier) -> str:
@@ -54,7 +60,8 @@ def frontier_figure(
     order = best.weights.abs().mean().sort_values(ascending=False, kind="stable")
     order = order[order > 0].index
     named, rest = best.weights[order[: len(SERIES)]], best.weights[order[len(SERIES) :]]
-    names = [*map(_short, named.columns), *([f"{rest.shape[1]} others"] if rest.shape[1] else [])]
+    names = _labels(named.columns, best.weights.columns)
+    names += [f"{rest.shape[1]} others"] if rest.shape[1] else []
     for side in (np.maximum, np.minimum):
         layers = [*side(named.to_numpy(), 0).T, side(rest.to_numpy(), 0).sum(axis=1)]
         areas = shares.stackplot(best.weights.index, *layers, colors=[*SERIES, "#d5dbe1"])
@@ -88,7 +95,7 @@ def weights_figure(weights: pd.Series, intervals: pd.DataFrame | None = None) ->
         low, high = ends.loc[shown].to_numpy().T
         panel.hlines(rows, low, high, color=ACCENT, label="90% interval of the best weight")
         legend(figure)
-    panel.set_yticks(rows, list(map(_short, shown)), parse_math=False)
+    panel.set_yticks(rows, _labels(shown, weights.index), parse_math=False)
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     label(panel, x="Weight")
     return figure

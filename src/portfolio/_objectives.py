@@ -74,7 +74,7 @@ class CVaR(Objective):
     CVaR is the mean loss in the worst 1 − `confidence` of the scenarios.
     """
 
-    risk_weight: float = 0.75
+    risk_weight: float = 0.9
     confidence: float = 0.95
 
     def __post_init__(self) -> None:

@@ -37,7 +37,8 @@ class Proposal:
         page.figure(
             frontier_figure(self.frontier, others, self.estimates, self.allocation),
             f"Each point is the best portfolio at one level of the objective, over {self.horizon}. "
-            "On the right are their weights, with short positions below zero.",
+            "On the right are their weights, with short positions below zero. The CAPM and CVaR "
+            "objectives do not minimise volatility, so their curves can bend back.",
         )
         page.section("Convergence")
         page.figure(
@@ -83,13 +84,19 @@ class Proposal:
             self.intervals.weights if self.intervals else None,
         )
         page.section("Weights")
-        caption = "The largest positions. All are in weights.csv."
+        caption = "The largest positions. A name that cannot be drawn has its number below."
         if spread is not None:
             caption += (
                 " A line shows where the best weight would lie if the parameters were known. The "
                 "bar hedges over that doubt, so it need not be in the middle."
             )
         page.figure(weights_figure(weights, spread), caption)
+        listing = {"No.": range(1, len(weights) + 1), "Asset": weights.index.astype(str)}
+        page.table(
+            pd.DataFrame(listing | {"Weight": weights.to_numpy()}),
+            formats={"Weight": ".2%"},
+            folded="All the weights",
+        )
         if self.intervals:
             names = {"expected_return": "Expected return", "cvar": "CVaR over one period"}
             table = self.intervals.figures.rename(names | {"volatility": "Volatility"})

@@ -9,6 +9,7 @@ from ._constraints import ROUNDING, Limits
 
 # Shares stay positive and their ratios finite, so that they rank the assets however sharp they are.
 _LOWEST_SCORE = -600.0
+_DUST = 1e-7
 
 
 def softmax_within(limits: Limits, scores: Floats) -> tuple[Floats, Floats]:
@@ -32,6 +33,16 @@ def share_within(limits: Limits, shares: Floats) -> tuple[Floats, Floats]:
         rules = limits.fewest, limits.most, limits.smallest, limits.budget
         _keep_largest(rows, *limits.slots, limits.some_slots, *rules, weights, moving)
     return weights.reshape(shares.shape), moving.reshape(shares.shape)
+
+
+def without_dust(limits: Limits, weights: Floats) -> Floats:
+    """Rows of `weights`, with what a softmax leaves on unwanted assets given to one holding."""
+    dust = (weights > 0) & (weights < _DUST) & (limits.lower <= 0) & (limits.smallest == 0)
+    swept, rows = np.where(dust, 0, weights), np.arange(len(weights))
+    taker = np.where(swept != 0, limits.upper - swept, -1).argmax(axis=1)
+    swept[rows, taker] += (weights * dust).sum(axis=1)
+    topped = np.minimum(swept, limits.upper)
+    return np.where((swept - topped).sum(axis=1, keepdims=True) < ROUNDING, topped, weights)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

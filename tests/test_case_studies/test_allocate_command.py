@@ -26,10 +26,13 @@ def run(tmp_path):
     return invoke
 
 
+@pytest.mark.filterwarnings("error:Glyph")
 def test_the_default_run_on_an_awkward_file(run, tmp_path):
-    prices = markets.prices(5, 260).rename(columns={"S0": "=1+1", "S1": "<b>$\\x$</b>"})
+    prices = markets.prices(5, 260).rename(
+        columns={"S4": "茅台", "S0": "=1+1", "S1": "<b>$\\x$</b>"}
+    )
     weights, summary = run(prices.assign(S2=prices["S2"].iloc[130:], twin=prices["S3"]))
-    assert list(weights.index) == ["'=1+1", "<b>$\\x$</b>", "S2", "S3", "S4", "twin"]
+    assert list(weights.index) == ["'=1+1", "<b>$\\x$</b>", "S2", "S3", "茅台", "twin"]
     assert list(weights) == ["weight", "weight_q05", "weight_q95"]
     assert weights["weight"].sum() == pytest.approx(1) and weights.loc["twin", "weight"] == 0
     frontier = pd.read_csv(tmp_path / "out" / "frontier.csv")

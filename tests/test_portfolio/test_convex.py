@@ -143,6 +143,11 @@ def test_the_swarm_alone_on_larger_markets(objective, assets):
         assert frontier(estimates, objective, method="swarm", seed=seed).gaps.max() < 0.01
 
 
+def test_the_swarm_holds_no_dust():
+    found = allocate(markets.annual(15), MeanVariance(0), method="swarm")
+    assert found.holdings == 1 and found.weights.max() == pytest.approx(1, abs=1e-14)
+
+
 def test_back_propagation_improves_a_short_swarm():
     def gap(steps):
         network = PsoBp(passes=1, trainer=Swarm(10, 5), backprop_steps=steps)

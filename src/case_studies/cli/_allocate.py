@@ -29,7 +29,9 @@ _GOAL = {
         str, "NAME", "mean-variance (the default), capm, target-volatility or cvar."
     ),
     "risk_weight": _optional(
-        float, "SHARE", "From 0, return only, to 1, risk only; 1 - mu for capm.  [default: 0.75]"
+        float,
+        "SHARE",
+        "0 for return only, 1 for risk only; 1 - mu for capm.  [default: 0.75; cvar 0.9]",
     ),
     "target_volatility": _optional(float, "DECIMAL", "The highest annual volatility, like 0.15."),
     "confidence": _optional(float, "SHARE", "The level of CVaR.  [default: 0.95]"),

@@ -53,7 +53,7 @@ def run(data: Path | None, quick: bool, seed: int) -> Outcome:
     free = portfolio.frontier(estimates, levels=1 - np.linspace(0, 1, 500 if quick else 2000) ** 2)
     table = _scores(estimates, runs, finished, free)
 
-    source = data.name if data else "A simulated set: pass --data portN.txt for OR-Library's"
+    source = data.name if data else "A simulated set; --data takes an OR-Library file"
     page = Page(
         "Portfolios with a limit on holdings",
         f"{source}. {len(estimates.assets):,} assets.",

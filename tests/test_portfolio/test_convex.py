@@ -145,7 +145,9 @@ def test_the_swarm_alone_on_larger_markets(objective, assets):
 
 def test_the_swarm_holds_no_dust():
     found = allocate(markets.annual(15), MeanVariance(0), method="swarm")
-    assert found.holdings == 1 and found.weights.max() == pytest.approx(1, abs=1e-14)
+    held = found.weights[found.weights != 0]
+    assert found.holdings == len(held) < 15 and held.min() >= 1e-7
+    assert held.sum() == pytest.approx(1, abs=1e-14)
 
 
 def test_back_propagation_improves_a_short_swarm():

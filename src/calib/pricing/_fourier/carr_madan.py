@@ -14,29 +14,39 @@ import numpy as np
 from .._native.lanes import compiled
 from .._native.strips import Record, Strip, as_floats, as_lanes, as_records
 from .._types import Floats, Ints
+from .black_scholes import BLACK_SCHOLES
 from .layout import ADJOINT, NODES, PRICES
 from .machine import FIRST_SLOPE, LOG_PHI, SLOPES, VALUES, output, run
 from .process import Process
 
-# The paper's step, damping and least size.
-_STEP, _DAMPING = 0.25, 1.5
+# Carr and Madan's own grid comes first in each: a damping of 1.5, a step of 0.25 and 4,096 points.
+_DAMPINGS = 1.5 / 2.0 ** np.arange(5)
+_STEP_PER_DAMPING = 1 / 6
 _SIZES = 2 ** np.arange(12, 21)
-# Its linear interpolation between log strikes would be off by 1e-5 of the spot.
+# Linear interpolation between log strikes would be off by 1e-5 of the spot.
 _STENCIL = 8
-# With no parameters to go by, the grid suits volatilities down to this.
-_LEAST_VOLATILITY = 0.04
+# With no parameters to go by, the grid suits these volatilities and all between.
+_CALM, _WILD = np.array([0.04]), np.array([1.5])
 _COMPLEX = np.dtype([("value", complex)])
 
 
-def fft_sizes(process: Process, maturity: Floats, around: Floats | None, resolution: float) -> Ints:
-    """For each maturity, a power of 2 whose first half of frequencies leaves a negligible tail."""
-    v = _STEP * _SIZES / 2 / resolution
-    if around is None:
-        log_size = -0.5 * _LEAST_VOLATILITY**2 * maturity[:, None] * v**2
-    else:
-        log_size = process.log_characteristic(v - 0.5j, maturity[:, None], around).real
-    too_short = log_size - np.log(v) > np.log(1e-8)
-    return _SIZES[too_short[:, :-1].sum(axis=1)]
+def fft_grids(
+    process: Process, maturity: Floats, lowest: Floats, around: Floats | None, resolution: float
+) -> tuple[Ints, Floats]:
+    """A size and a damping for each maturity, whose strikes start at ln(K / F) = `lowest`."""
+    calm, wild = (_CALM, _WILD) if around is None else (around, around)
+    log_phi = (BLACK_SCHOLES if around is None else process).log_characteristic
+    # Calls far above a strike alias onto it, by less than exp(−6π − 2αk) E[S^(1 + 2α)]. Where
+    # that moment is infinite, its formula stops being real and rising somewhere on the way.
+    powers = 1 + 2 * _DAMPINGS[:, None] * np.linspace(0.05, 1, 20)
+    moments = log_phi(-1j * powers, maturity[:, None, None], wild)
+    exists = (np.abs(moments.imag) < 1e-9) & (np.diff(moments.real, prepend=0) >= 0)
+    suits = exists.all(axis=2) & (moments.real[..., -1] - 2 * _DAMPINGS * lowest[:, None] < 6)
+    damping = _DAMPINGS[(~suits[:, :-1]).sum(axis=1)]
+    # The first half of the frequencies must leave a negligible tail.
+    v = damping[:, None] * _STEP_PER_DAMPING * _SIZES[:-1] / 2 / resolution
+    too_short = log_phi(v - 0.5j, maturity[:, None], calm).real > np.log(1e-8 * v)
+    return _SIZES[too_short.sum(axis=1)], damping
 
 
 @compiled
@@ -61,30 +71,31 @@ def _transform(grid: Record, n: int) -> None:
 
 
 @compiled
-def _fill(data: Strip, plan: Record, n: int, slope: int, work: Strip, grid: Record) -> None:
+def _fill(data: Strip, plan: Record, part: Record, slope: int, work: Strip, grid: Record) -> None:
     """ψ times Simpson's weights, or its derivative in the parameter `slope` if that is one."""
-    registers = as_lanes(work)
+    registers, alpha = as_lanes(work), part.damping
+    step = alpha * _STEP_PER_DAMPING
     log_phi = as_floats(output(data, plan, LOG_PHI, registers))
     factor = as_floats(output(data, plan, FIRST_SLOPE + slope, registers))
-    for first in range(0, n, NODES):
+    for first in range(0, part.fft_size, NODES):
         for i in range(NODES):
-            work[i], work[NODES + i] = (first + i) * _STEP, -(_DAMPING + 1)
-        for stage in (VALUES, SLOPES):
-            if stage == VALUES or slope >= 0:
-                run(data, plan, stage, data, 0.0, registers)
+            work[i], work[NODES + i] = (first + i) * step, -(alpha + 1)
+        run(data, plan, int(VALUES), data, 0.0, registers)
+        if slope >= 0:
+            run(data, plan, int(SLOPES), data, 0.0, registers)
         for i in range(NODES):
             j, v = first + i, work[i]
             psi = cmath.exp(complex(log_phi[i], log_phi[NODES + i]))
-            psi /= complex(_DAMPING**2 + _DAMPING - v * v, (2 * _DAMPING + 1) * v)
+            psi /= complex(alpha * alpha + alpha - v * v, (2 * alpha + 1) * v)
             if slope >= 0:
                 psi *= complex(factor[i], factor[NODES + i])
-            grid[j].value = psi * (_STEP / 3 * (1 if j == 0 else 4 if j % 2 else 2))
+            grid[j].value = psi * (step / 3 * (1 if j == 0 else 4 if j % 2 else 2))
 
 
 @compiled
-def _interpolate(grid: Record, n: int, k: float) -> float:
+def _interpolate(grid: Record, n: int, step: float, k: float) -> float:
     """Lagrange's polynomial through the transform's real parts, which repeat in k."""
-    place = k * n * _STEP / (2 * math.pi)
+    place = k * n * step / (2 * math.pi)
     first, result = math.floor(place) - _STENCIL // 2 + 1, 0.0
     for i in range(first, first + _STENCIL):
         term = grid[i % n].value.real
@@ -104,11 +115,12 @@ def transform(data: Strip, plan: Record, part: Record, mode: int, work: Strip) -
     grid, n = as_records(work + plan.grid, _COMPLEX), part.fft_size
     moneyness, sums = data + (plan.moneyness + part.first), work + (plan.sums + part.first)
     for k in range(1 if mode == PRICES else plan.n_inputs):
-        _fill(data, plan, n, -1 if mode == PRICES else k, work, grid)
+        _fill(data, plan, part, -1 if mode == PRICES else k, work, grid)
         _transform(grid, n)
         for i in range(part.count):
             x = moneyness[i]
-            call = math.exp(-_DAMPING * x) / math.pi * _interpolate(grid, n, x)
+            damped = _interpolate(grid, n, part.damping * _STEP_PER_DAMPING, x)
+            call = math.exp(-part.damping * x) / math.pi * damped
             integral = math.pi * math.exp(-x / 2) * ((mode == PRICES) - call)
             if mode == ADJOINT:
                 work[plan.gradient + k] += sums[i] * integral

@@ -129,7 +129,8 @@ class Symbol:
     def _refuse(self, *_: Any) -> Any:
         raise InputError(
             "A characteristic function must be one formula: it cannot compare or branch on its "
-            "arguments, or take their absolute values, real parts or floats."
+            "arguments, or take their absolute values, real parts or floats. If it imports "
+            "`math` or `cmath`, do so outside it."
         )
 
     __bool__ = __float__ = __complex__ = __abs__ = conjugate = _refuse
@@ -210,7 +211,7 @@ def _gradient(result: Symbol, parameters: Sequence[Symbol]) -> list[Symbol]:
 
 
 def _headroom(term: Symbol, factor: Any = 1) -> Iterator[Symbol]:
-    """How far each summand c exp(w(u)) of log φ is below its modulus.
+    """How far each summand c exp(w(u)) of log φ, with a rational w, is below its modulus.
 
     Jumps of nearly one size make such a term circle, so that |φ| dies away and comes back.
     With these added, log |φ| has an upper bound that does not.
@@ -219,7 +220,8 @@ def _headroom(term: Symbol, factor: Any = 1) -> Iterator[Symbol]:
         return
     code, operands = term.step.code, term.operands
     if code in (EXP, EXPM1):
-        yield term.record.apply(SHORTFALL, factor * (term + int(code == EXPM1)))
+        if not any(x.varies and EXP <= x.step.code <= SQRT for x in _ancestors(operands)):
+            yield term.record.apply(SHORTFALL, factor * (term + int(code == EXPM1)))
     elif code in (ADD, SUBTRACT):
         yield from _headroom(operands[0], factor)
         yield from _headroom(operands[1], factor if code == ADD else -factor)

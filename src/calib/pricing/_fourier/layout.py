@@ -20,7 +20,7 @@ PLAN = record(
 # is multiplied by `slowing` in each panel.
 SLICE = record(
     "first count load theta is_longest fft_size",
-    "maturity tolerance fft_slack edge growth slowing",
+    "maturity tolerance damping fft_slack edge growth slowing",
 )
 QUOTE = record("strike", "intrinsic cap scale slack")
 STEP = record("code left right", "real imaginary")

@@ -25,7 +25,8 @@ from .formula import (
 from .layout import HALF, NODES, REGISTER, STEP
 from .process import CONVEXITY_SLACK, POWERS
 
-# The formula's stages and its outputs.
+# The formula's stages and its outputs. Callers pass int(stage): Numba would compile `run` again
+# for each literal.
 SET_UP, VALUES, SET_UP_SLOPES, SLOPES = range(4)
 LOG_PHI, HEADROOM, FIRST_SLOPE = range(3)
 

@@ -7,14 +7,18 @@ from calib.runtime import InputError, unknown_name
 
 from .._contracts import Contracts
 from .._market import Market, check_positive, check_rate
-from .._operator import Operator, SolveError
+from .._operator import Operator, Solution, SolveError
 from .._types import Floats
-from .carr_madan import fft_sizes
+from .carr_madan import fft_grids
 from .kernel import KERNEL
 from .planner import ACCURACY, Planner
 from .process import Process
 
-METHODS = ("auto", "carr-madan")
+# Each method, and why it fails inside the domain.
+METHODS = {
+    "auto": "Its characteristic function oscillates without end, or is no distribution's.",
+    "carr-madan": "The FFT's grid does not suit it: size it with `around`, or use method='auto'.",
+}
 
 
 class FourierOptions(Operator):
@@ -51,14 +55,42 @@ class FourierOptions(Operator):
         if method not in METHODS:
             raise unknown_name("There is no Fourier method", method, METHODS)
         self.contracts, self.market, self.process = contracts, market, process
+        self.method = method
         check_positive("resolution", resolution)
         planner = _planner(contracts, market)
         typical = None if around is None else _vector(process, around, contracts)
         if method == "carr-madan":
-            planner.fft_size = fft_sizes(process, planner.maturity, typical, resolution)
+            lowest = planner.moneyness[planner.first]
+            planner.fft = fft_grids(process, planner.maturity, lowest, typical, resolution)
         elif typical is not None:
             planner.fit_panels(process, typical, resolution)
         super().__init__(KERNEL, planner.pack(process, resolution))
+
+    def values(self, parameters: ArrayLike) -> Floats:
+        """Prices, of shape ``(n_outputs,)``. Raises `SolveError` if there are none."""
+        return self.solve(parameters).prices
+
+    def solve(self, parameters: ArrayLike) -> Solution:
+        """Prices, and what is needed to differentiate them. A failure says what caused it."""
+        try:
+            return super().solve(parameters)
+        except SolveError:
+            try:
+                _vector(self.process, parameters, self.contracts)
+            except InputError as cause:
+                raise SolveError(str(cause)) from None
+            raise _inaccurate(self.process, parameters, self.method) from None
+
+
+def _inaccurate(
+    process: Process, vector: ArrayLike, method: str, position: int | None = None
+) -> SolveError:
+    pairs = zip(process.parameters, np.ravel(vector), strict=True)
+    return SolveError(
+        f"The {process.name} model cannot be priced to {ACCURACY:g} of the spot at "
+        f"{', '.join(f'{name} {value:g}' for name, value in pairs)}. {METHODS[method]}",
+        position,
+    )
 
 
 def _planner(contracts: Contracts, market: Market) -> Planner:
@@ -75,11 +107,9 @@ def _vector(process: Process, parameters: ArrayLike, contracts: Contracts) -> Fl
 def _prices(planner: Planner, process: Process, vectors: Floats) -> Floats:
     prices, costs = planner.solve(process, vectors)
     if (costs == 0).any():
-        raise SolveError(
-            f"The {process.name} model cannot be priced to {ACCURACY:g} of the spot at these "
-            "parameters: its characteristic function is too rough, or is no distribution's.",
-            int(np.argmax(planner.strike == planner.first[np.argmax(costs == 0)])),
-        )
+        failed = np.argmax(costs == 0)
+        position = int(np.argmax(planner.strike == planner.first[failed]))
+        raise _inaccurate(process, np.atleast_2d(vectors)[planner.vector[failed]], "auto", position)
     return prices
 
 

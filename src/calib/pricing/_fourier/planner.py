@@ -1,6 +1,5 @@
 """Packs contracts and a process into the kernel's tables."""
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +30,11 @@ _FFT_SHARE = 0.9
 
 # The edges, growths and slowings that are tried, and the room they leave for a sampler to move.
 _PANELS = np.array(
-    list(product([1.0, 1.3, 1.6, 1.9], [4.0, 5.0, 6.0, 7, 8, 9.5, 11], [1.0, 0.92, 0.85, 0.75]))
+    [
+        (edge, *spacing)
+        for edge in (1.0, 1.3, 1.7)
+        for spacing in [(4.0, 1.0), (5.0, 1.0), (6.0, 0.92), (7.0, 0.85), (8.0, 0.75), (10.0, 0.85)]
+    ]
 )
 _MARGIN = 1.1
 
@@ -52,9 +55,9 @@ class Planner:
         Each contract's place among the strikes, which rise within a slice and fill whole lanes.
     first, count, maturity, vector
         For each slice: where its strikes start, how many there are, and what they share.
-    load, panels, fft_size
+    load, panels, fft
         For each slice: the strikes that its cost counts; its edge, growth and slowing; and the size
-        of its FFT, if it has one. These may be set before packing.
+        and damping of its FFT, if it has one. These may be set before packing.
     """
 
     def __init__(
@@ -100,7 +103,7 @@ class Planner:
         self.moneyness = keys[0, np.maximum.accumulate(source)]
         self.load = self.count
         self.panels: Floats = np.array([1.0, 4.0, 1.0])
-        self.fft_size: Ints = np.zeros_like(self.count)
+        self.fft = np.zeros_like(self.count), np.zeros_like(self.maturity)
 
     def pack(self, process: Process, resolution: float = 1.0) -> Ints:
         """The kernel's data."""
@@ -117,7 +120,8 @@ class Planner:
             count=self.count,
             theta=self.vector * n_inputs,
             is_longest=np.diff(self.vector, append=-1) != 0,
-            fft_size=self.fft_size,
+            fft_size=self.fft[0],
+            damping=self.fft[1],
             fft_slack=_FFT_SHARE * slack * np.pi / self.carry,
             load=self.load,
             edge=edge,
@@ -168,7 +172,7 @@ class Planner:
             grid=grid,
         )
         tables.claim_tape(len(contracts) + len(self.first))
-        work_size = grid + 2 * self.fft_size.max()
+        work_size = grid + 2 * self.fft[0].max()
         return tables.pack(root, n_inputs * (self.vector[-1] + 1), len(contracts), work_size)
 
     def solve(self, process: Process, vectors: Floats, resolution: float = 1.0) -> Solved:

@@ -10,6 +10,7 @@ from types import CellType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numba.extending import is_jitted
 from numpy.typing import ArrayLike
 from scipy.special import gamma
 
@@ -38,14 +39,22 @@ _STAND_INS: dict[int, Any] = {
 }
 
 
+class _Globals(dict[str, Any]):
+    """A module's names, each passed through `_with_ufuncs` when it is looked up."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.names = names
+
+    def __missing__(self, name: str) -> Any:
+        return _with_ufuncs(self.names[name])
+
+
 def _with_ufuncs(value: Any, callers: tuple[Any, ...] = ()) -> Any:
     """A function's copy that finds NumPy's functions, which take symbols, in `math` and `cmath`."""
-    value = getattr(value, "py_func", value)
+    value = value.py_func if is_jitted(value) else value
     if not isinstance(value, FunctionType) or value in callers:
         return _STAND_INS.get(id(value), value)
-    callers = (*callers, value)
-    used = inspect.getclosurevars(value).globals
-    scope = value.__globals__ | {name: _with_ufuncs(used[name], callers) for name in used}
+    callers, scope = (*callers, value), _Globals(value.__globals__)
     cells = [CellType(_with_ufuncs(c.cell_contents, callers)) for c in value.__closure__ or ()]
     copy = FunctionType(value.__code__, scope, None, value.__defaults__, tuple(cells))
     copy.__kwdefaults__ = value.__kwdefaults__
@@ -107,7 +116,7 @@ class Process:
         return cls(str(name), names, tuple(map(tuple, limits.tolist())), formula)
 
     def log_characteristic(self, u: ArrayLike, t: ArrayLike, values: ArrayLike) -> Any:
-        """log E[exp(i u ln(S / F))] after `t` years. The last axis of `values` is the parameters'."""
+        """log E[exp(i u ln(S / F))] after `t` years. Parameters run along the last axis."""
         with np.errstate(all="ignore"):
             return self.formula.evaluate(u, t, list(np.moveaxis(np.asarray(values), -1, 0)))
 
@@ -128,6 +137,6 @@ class Process:
         require(
             (np.abs(inner.imag) - np.minimum(bends, 0) <= CONVEXITY_SLACK).all(axis=-1),
             f"At {', '.join(f'{name} {{:g}}' for name in self.parameters)}, the model gives the "
-            "underlying no finite mean, or its function is not the log of a characteristic function.",
+            "underlying no finite mean, or is not the log of a characteristic function.",
             *values.T,
         )

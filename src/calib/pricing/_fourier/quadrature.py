@@ -7,6 +7,8 @@ so the price is continuous in the parameters.
 
 import math
 
+import numpy as np
+
 from .._native.lanes import WIDTH, compiled, larger, smaller, total
 from .._native.strips import Record, Strip, as_floats, as_lanes
 from .elementary import exponential, fused, real_exp
@@ -157,7 +159,7 @@ def _add(
         if stop - start < part.count:
             if mode != PRICES or weight < 1.0:
                 expand(table, integrand, expansion)
-            add_panel(expansion, panel, x, 0 * start, start, row)
+            add_panel(expansion, panel, x, np.int64(0), start, row)
             add_panel(expansion, panel, x, stop, part.count, row)
 
 
@@ -194,7 +196,8 @@ def integrate(data: Strip, plan: Record, part: Record, mode: int, work: Strip) -
     rows = 1 if mode == PRICES else 0 if mode == ADJOINT else plan.n_inputs
     for i in range(rows * TERMS):
         work[plan.scratch + _MOMENTS + i] = 0.0
-    edge, growth, reach, depth, cost, near = 0.0, part.growth, 1.0, 0, 0, (0, part.count)
+    edge, growth, reach, depth, cost = 0.0, part.growth, 1.0, 0, 0
+    near = np.int64(0), part.count
     for _ in range(_MAX_PANELS):
         is_outermost = depth == 0
         if is_outermost:
@@ -212,7 +215,8 @@ def integrate(data: Strip, plan: Record, part: Record, mode: int, work: Strip) -
             break
         if is_outermost:
             reach *= 1.0 - _acceptance(tail, part.tolerance)
-        kept = _acceptance(error, part.tolerance)
+        # Narrow panels share a tolerance, or the errors of thousands would add up.
+        kept = _acceptance(error, part.tolerance * min(1.0, 3.0 - 3.0 * low / high))
         cost += _PANEL_COST
         if kept > 0.0:
             _add(data, plan, part, mode, panel, weight * kept, near, work)

@@ -10,6 +10,7 @@ from scipy.special import roots_legendre
 import calib
 from calib.pricing import HESTON, Contracts, FourierOptions, Market, black_price
 from tests.peers import quantlib_options, quantlib_prices, quantlib_process
+from tests.test_pricing.test_fourier import heston_phi
 
 pytestmark = pytest.mark.bench
 
@@ -49,22 +50,11 @@ def quantlib_pricer(contracts, market, engine, *settings):
     return lambda: discount * quantlib_prices(options)[back]
 
 
-def heston(u, t, v0, kappa, theta, xi, rho):
-    """φ(u − i/2)."""
-    b = kappa - rho * xi * (0.5 + 1j * u)
-    d = np.sqrt(b * b + xi * xi * (u * u + 0.25))
-    less = b - d
-    g, e = less / (b + d), np.exp(-d * t)
-    rest = 1 - g * e
-    level = kappa * theta * (less * t - 2 * np.log(rest / (1 - g)))
-    return np.exp((level + v0 * less * (1 - e) / rest) / xi**2)
-
-
 def numpy_expiry(contracts, market, exact, accuracy):
     """The fewest Gauss-Legendre nodes, over a choice of ranges, that price one expiry."""
     t, strike = contracts.maturity[0], contracts.strike
     forward, discount = market.forward(t), market.discount(t)
-    variance = -8 * np.log(heston(0.0, t, *VALUES).real)
+    variance = -8 * np.log(heston_phi(0.0, t, *VALUES).real)
     black = black_price(contracts.is_call, forward, strike, t, np.sqrt(variance / t), discount)
     for n in np.geomspace(8, 2048, 49).astype(int):
         nodes, weights = roots_legendre(n)
@@ -74,7 +64,10 @@ def numpy_expiry(contracts, market, exact, accuracy):
             phases *= discount * np.sqrt(forward * strike)[:, None] * reach / 2 / np.pi
             matrix = phases.view(float)
             base = black + phases.real @ np.exp(-variance / 2 * (u * u + 0.25))
-            if np.abs(base - matrix @ heston(u, t, *VALUES).view(float) - exact).max() < accuracy:
+            if (
+                np.abs(base - matrix @ heston_phi(u, t, *VALUES).view(float) - exact).max()
+                < accuracy
+            ):
                 return u, np.full(n, t), matrix, base
     raise AssertionError(f"No rule reaches {accuracy:g} at {t:g} years")
 
@@ -89,7 +82,7 @@ def numpy_pricer(contracts, market, exact, accuracy):
     u, t, base, back = *map(np.concatenate, (u, t, base)), np.argsort(np.concatenate(groups))
 
     def price():
-        phi = heston(u, t, *VALUES).view(float)
+        phi = heston_phi(u, t, *VALUES).view(float)
         return (base - np.concatenate([matrix @ phi[span] for matrix, span in spans]))[back]
 
     return price

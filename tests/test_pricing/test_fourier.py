@@ -80,12 +80,40 @@ def gamma_mixture(contracts, volatility, nu, drift):
 def quantlib_heston(contracts, *values):
     flat = quantlib_process(SPOT, RATE, YIELD, 0.2)
     market = flat.riskFreeRate(), flat.dividendYield(), ql.QuoteHandle(ql.SimpleQuote(SPOT))
-    if len(values) == 5:
-        model = ql.HestonModel(ql.HestonProcess(*market, *values))
-        engine = ql.AnalyticHestonEngine(model, 1e-10, 1_000_000)
-    else:
-        engine = ql.BatesEngine(ql.BatesModel(ql.BatesProcess(*market, *values)), 1e-10, 1_000_000)
+    engine = ql.AnalyticHestonEngine(
+        ql.HestonModel(ql.HestonProcess(*market, *values)), 1e-10, 10**6
+    )
     return quantlib_prices(quantlib_options(contracts, engine))
+
+
+def heston_phi(u, t, v0, kappa, theta, xi, rho):
+    """φ(u − i/2)."""
+    b = kappa - rho * xi * (0.5 + 1j * u)
+    d = np.sqrt(b * b + xi * xi * (u * u + 0.25))
+    less = b - d
+    g, e = less / (b + d), np.exp(-d * t)
+    rest = 1 - g * e
+    level = kappa * theta * (less * t - 2 * np.log(rest / (1 - g)))
+    return np.exp((level + v0 * less * (1 - e) / rest) / xi**2)
+
+
+def bates_by_brute_force(contracts, *values):
+    """Gauss-Legendre on short equal panels. QuantLib's adaptive Bates engine can be off by 7e-5."""
+    *variance, rate, mean, sd = values
+    t = contracts.maturity[0]
+    reach = next(u for u in 2.0 ** np.arange(2, 24) if abs(heston_phi(u, t, *variance)) < 1e-9 * u)
+    nodes, weights = np.polynomial.legendre.leggauss(16)
+    edges = np.concatenate([np.arange(0, 50, 0.5), np.arange(50, reach + 52, 2.0)])
+    radius = np.diff(edges)[:, None] / 2
+    u = (edges[:-1, None] + radius * (nodes + 1)).ravel()
+    s = 0.5 + 1j * u
+    jumps = np.expm1(mean * s + (sd * s) ** 2 / 2) - s * np.expm1(mean + sd**2 / 2)
+    terms = heston_phi(u, t, *variance) * np.exp(rate * t * jumps) / (u * u + 0.25)
+    terms *= (radius * weights).ravel()
+    forward, strike = MARKET.forward(t), contracts.strike
+    sums = np.array([(np.exp(-1j * u * x) @ terms).real for x in np.log(strike / forward)])
+    covered = np.sqrt(forward * strike) * sums / np.pi
+    return MARKET.discount(t) * (np.where(contracts.is_call, forward, strike) - covered)
 
 
 def spread(rng, low, high):
@@ -114,7 +142,7 @@ PEERS = {
     MERTON: (lambda rng: [spread(rng, 0.02, 1), *draw_jumps(rng)], merton_series, 200),
     VARIANCE_GAMMA: (draw_variance_gamma, gamma_mixture, 12),
     HESTON: (draw_heston, quantlib_heston, 40),
-    BATES: (lambda rng: draw_heston(rng) + draw_jumps(rng), quantlib_heston, 20),
+    BATES: (lambda rng: draw_heston(rng) + draw_jumps(rng), bates_by_brute_force, 40),
 }
 
 

@@ -64,10 +64,15 @@ def _pair_size(expansion: Strip, k: int) -> float:
 
 
 @fused
-def _error(expansion: Strip, z: float) -> float:
+def _error(expansion: Strip, z: float, is_erratic: bool) -> float:
     """An estimate from the last Legendre coefficients, for oscillations of up to `z`."""
     last = _pair_size(expansion, NODES - 2)
     decay = min(1.0, last / (_pair_size(expansion, NODES - 6) + 1e-300))
+    if is_erratic:
+        # The last two can be small by chance, so the two before them must tell the same story.
+        before = _pair_size(expansion, NODES - 4)
+        decay = min(1.0, max(decay, before / (_pair_size(expansion, NODES - 8) + 1e-300)))
+        last = 2.0 * max(last, before * math.sqrt(decay))
     # What the polynomial lacks is orthogonal to a slow oscillation, and meets a fast one through
     # j₁₆, which is below 0.06.
     contact = min(1.0, z / 14.0) ** 8
@@ -111,8 +116,16 @@ def _sample(
         values[i], values[HALF + i] = re * factor, im * factor
     expand(table, values, expansion)
     x = data + (plan.moneyness + part.first)
-    error = _error(expansion, max(turn - radius * x[0], radius * x[part.count - 1] - turn))
-    if total(headroom[0] + headroom[1]) > _HARMLESS:
+    z = max(turn - radius * x[0], radius * x[part.count - 1] - turn)
+    error, room = _error(expansion, z, False), total(headroom[0] + headroom[1])
+    if room > 0.0:
+        # A faint ripple from rare jumps hides behind the smooth part's coefficients, so it is
+        # expanded alone.
+        ripple, spare = as_lanes(work + (plan.scratch + _PRODUCT)), work + (plan.scratch + _DUAL)
+        multiply(values, headroom, ripple)
+        expand(table, ripple, spare)
+        error += _error(spare, z, True)
+    if room > _HARMLESS:
         error += _hidden(log_phi, headroom, u, radius)
     return (centre, radius, turn / radius), error, tail
 

@@ -62,6 +62,7 @@ def read_study(path: Path, data: Mapping[str, Any], given: Mapping[str, Any]) ->
         samplers = [named("sampler", s, SAMPLERS) for s in _each(sections, "sampler", given)]
         carry = from_settings(Carry, sections.get("carry", {}))
         surrogate = _surrogate(_table(sections, "surrogate"), given, path.parent)
+        trim = given.pop("trim", _table(sections, "data").pop("trim", None))
         sampling = from_settings(Sampling, {**_table(sections, "sampling"), **given})
         options = {**_table(sections, "data"), **data}
         if "file" not in options:
@@ -76,7 +77,7 @@ def read_study(path: Path, data: Mapping[str, Any], given: Mapping[str, Any]) ->
     quotes = read_quotes(options.pop("file"), **options)
     noise = noises[0] if noises else None
     return Study(
-        [Calibration(model, quotes, noise, carry) for model in models],
+        [Calibration(model, quotes, noise, carry, trim=trim) for model in models],
         samplers,
         sampling,
         *surrogate,

@@ -67,7 +67,7 @@ def nuts_seconds_for_1000(target):
 
 def test_auto_against_nuts_on_nvda(real_data):
     target = real_chain(real_data, "nvda", calib.Gaussian(units="spread")).setup.target
-    checks, facts = run(target)
+    checks, facts = run(target, draws=360)
     assert checks.converged and checks.ess_bulk >= 1000
     ratio = nuts_seconds_for_1000(target) / facts["seconds"]
     show(
@@ -116,7 +116,7 @@ def test_surrogate_on_example_2():
 
 def test_surrogate_on_spy(real_data):
     problem = real_chain(real_data, "spy", calib.Gaussian(units="spread"))
-    exact, (checks, auto) = problem.setup.target, run(problem.setup.target)
+    exact, (checks, auto) = problem.setup.target, run(problem.setup.target, draws=360)
     assert checks.converged
     for _ in range(2):  # the first round compiles
         began = time.perf_counter()

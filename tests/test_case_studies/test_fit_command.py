@@ -104,7 +104,8 @@ def test_surrogate_is_trained_saved_and_used_again(command, lookbacks, tmp_path)
         "--surrogate",
         "first",
     ]
-    assert command(*words, "--out", "second")[0] == 0
+    status, _, error = command(*words, "--out", "second")
+    assert status == 0, error
     table = pd.read_csv(tmp_path / "second/comparison.csv")
     assert list(table)[:5] == ["sampler", "ess_bulk", "r_hat", "solves", "seconds"]
     assert set(table["sampler"]) == {"auto", "auto+surrogate", "delayed-acceptance"}

@@ -1,8 +1,10 @@
+from ._discrepancy import Discrepancy as Discrepancy
 from ._noise import OBSERVED as OBSERVED
 from ._noise import QUOTE as QUOTE
 from ._noise import Gaussian as Gaussian
 from ._noise import Noise as Noise
 from ._noise import Scales as Scales
+from ._noise import Seen as Seen
 from ._noise import StudentT as StudentT
 from ._noise import Units as Units
 from ._op import Solve as Solve

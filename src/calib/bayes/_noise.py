@@ -1,8 +1,8 @@
 """How quotes scatter around a model's prices."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Scales:
         In units of price. The vega has a floor, so that tiny prices do not dominate.
     maturity, deviations
         Years to expiry, and ln(strike / forward) in at-the-money standard deviations.
+    sign, strike, forward, discount
+        Of calls (sign 1) and puts (−1).
     level
         The size of the underlying, in units of price.
     """
@@ -35,14 +37,36 @@ class Scales:
     vega: Floats
     maturity: Floats
     deviations: Floats
+    sign: Floats
+    strike: Floats
+    forward: Floats
+    discount: Floats
     level: float
 
 
-class Noise(Choice):
-    """To add a noise model, write a frozen dataclass with `observe` and `draw`."""
+@dataclass(frozen=True)
+class Seen:
+    """The fitted quotes, and a function that prices them under the draws at hand."""
 
-    def resolved(self, scales: Scales) -> Self:
-        """This noise, with its defaults filled in to suit the quotes."""
+    scales: Scales
+    quoted: Floats
+    prices: Callable[[], Floats]
+
+
+class Noise(Choice):
+    """To add a noise model, write a frozen dataclass with `observe` and `mids`.
+
+    Attributes
+    ----------
+    learns
+        If true, `observe` defines a pilot fit, `improved` gives the noise that is sampled with,
+        and `pointwise` gives the quotes' log-likelihood and predictive draws.
+    """
+
+    learns: ClassVar[bool] = False
+
+    def resolved(self, scales: Scales, flexible: bool) -> Self:
+        """This noise, with defaults that suit the quotes and a model that is `flexible` or not."""
         return self
 
     def unit(self, scales: Scales) -> Floats:
@@ -57,10 +81,25 @@ class Noise(Choice):
         """Add the observed variable to the PyMC model in context."""
         raise NotImplementedError
 
-    def draw(
-        self, values: Mapping[str, Floats], scales: Scales, rng: np.random.Generator
-    ) -> Floats:
-        """Errors of mid prices, one row for each row of the parameters' `values`."""
+    def mids(
+        self,
+        values: Mapping[str, Floats],
+        prices: Floats,
+        scales: Scales,
+        seen: Seen,
+        rng: np.random.Generator,
+    ) -> tuple[Floats, Floats]:
+        """Expected mids of contracts, and a draw of them for each row of `values` and `prices`."""
+        raise NotImplementedError
+
+    def improved(self, prices: Floats, slopes: Floats, quoted: Floats, scales: Scales) -> "Noise":
+        """The noise to sample with, given the pilot's prices and their slopes in each variable."""
+        raise NotImplementedError
+
+    def pointwise(
+        self, values: Mapping[str, Floats], seen: Seen, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Each quote's log-density given the others, and a draw from it, for each row."""
         raise NotImplementedError
 
 
@@ -101,7 +140,7 @@ class Gaussian(Noise):
             raise InputError(f"These quotes have no {lacking}. Use noise in units of price.")
         return unit
 
-    def resolved(self, scales: Scales) -> Self:
+    def resolved(self, scales: Scales, flexible: bool) -> Self:
         self.unit(scales)
         typical = {"price": 1e-3 * scales.level, "implied-vol": 0.005, "spread": 1.0}[self.units]
         wide = Prior("LogNormal", mu=np.log(typical), sigma=2.0)
@@ -121,11 +160,16 @@ class Gaussian(Noise):
     def _standard(self, values: Mapping[str, Floats], shape: Any, rng: np.random.Generator) -> Any:
         return rng.standard_normal(shape)
 
-    def draw(
-        self, values: Mapping[str, Floats], scales: Scales, rng: np.random.Generator
-    ) -> Floats:
+    def mids(
+        self,
+        values: Mapping[str, Floats],
+        prices: Floats,
+        scales: Scales,
+        seen: Seen,
+        rng: np.random.Generator,
+    ) -> tuple[Floats, Floats]:
         deviation = values["sigma"][:, None] * self.unit(scales)
-        return deviation * self._standard(values, deviation.shape, rng)
+        return prices.mean(axis=0), prices + deviation * self._standard(values, prices.shape, rng)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,16 @@ from ._findings import UNIDENTIFIED as UNIDENTIFIED
 from ._findings import against_prior as against_prior
 from ._findings import quality as quality
 from ._fit import Fit as Fit
+from ._fourier_models import Bates as Bates
+from ._fourier_models import FourierModel as FourierModel
+from ._fourier_models import Heston as Heston
+from ._fourier_models import Merton as Merton
+from ._fourier_models import VarianceGamma as VarianceGamma
+from ._hold_out import HoldOut as HoldOut
+from ._hold_out import check_hold_out as check_hold_out
+from ._hold_out import clustered_error as clustered_error
+from ._hold_out import hold_out as hold_out
+from ._hold_out import subset as subset
 from ._local_vol import LocalVol as LocalVol
 from ._models import BlackScholes as BlackScholes
 from ._models import Diffusion as Diffusion

@@ -17,6 +17,7 @@ from calib.pricing import (
     LookbackGrid,
     Market,
     Operator,
+    american_price,
     black_vega,
     european_lookback_price,
     implied_volatility,
@@ -31,6 +32,7 @@ LOOKBACK = "lookback_put"
 IN_THE_MONEY = "in the money"
 # Vega is floored at this share of the at-the-money vega.
 _LEAST_VEGA = 0.02
+_REACH, _LEAST_MATURITY, _LEAST_KEPT = 4.0, 6 / 365, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +100,20 @@ class Book:
             implied[: len(listed)] = implied_volatility(prices[: len(listed)], listed, self.market)
         return implied
 
+    def premia(self, volatilities: Floats) -> Floats:
+        """What early exercise adds to each listed contract, at its own constant volatility."""
+        contracts = self.listed
+        assert contracts is not None
+        if not contracts.is_american.any():
+            return np.zeros(len(self))
+        european = Contracts(contracts.is_call, contracts.strike, contracts.maturity, "european")
+        early, late = (american_price(c, self.market, volatilities) for c in (contracts, european))
+        return np.where(contracts.is_american, np.maximum(early - late, 0.0), 0.0)
+
+    @cached_property
+    def quoted_premia(self) -> Floats:
+        return self.premia(self.volatilities)
+
     @cached_property
     def _central_by_expiry(self) -> Floats:
         frame = pd.DataFrame({"vol": self.volatilities, "maturity": self.column("maturity")})
@@ -131,7 +147,9 @@ class Book:
         deviations = book.log_moneyness / (central * np.sqrt(maturity))
         half_spread = self._half_spread() if own else self._nearby_spread(maturity, deviations)
         vega = np.hypot(vega, _LEAST_VEGA * at_the_money)
-        return Scales(half_spread, vega, maturity, deviations, market.spot)
+        sign, strike = np.where(book.table["type"] == "call", 1.0, -1.0), book.column("strike")
+        terms = sign, np.where(book.table["type"] == LOOKBACK, np.nan, strike), forward, discount
+        return Scales(half_spread, vega, maturity, deviations, *terms, market.spot)
 
     def _half_spread(self) -> Floats:
         half = 0.5 * (self.column("ask") - self.column("bid"))
@@ -150,20 +168,33 @@ class Book:
         return np.median(own.half_spread[nearest], axis=1)
 
 
-def split_quotes(quotes: Quotes) -> tuple[Book, pd.DataFrame]:
+def split_quotes(quotes: Quotes, trim: bool) -> tuple[Book, pd.DataFrame]:
     """The quotes to fit, and the others, whose `status` says why they are left out.
 
     A quote in the money repeats its out-of-the-money twin under a wider spread. It is left out
     wherever its expiry has quotes out of the money on that side of the forward.
+
+    With `trim`, the far wings and the last days are left out too. No model of a few parameters
+    describes them, and fitting them anyway drives its parameters to absurd values.
     """
     usable = quotes.usable()
     above = usable["strike"] >= usable["forward"]
     inside = usable["type"].eq("put") & above | usable["type"].eq("call") & ~above
     outside = ~inside & usable["type"].ne(LOOKBACK)
     repeats = inside & outside.groupby([usable["maturity"], above]).transform("any")
-    left_out = quotes.table.drop(index=usable.index[~repeats])
-    left_out.loc[usable.index[repeats], "status"] = IN_THE_MONEY
-    return Book.of(usable[~repeats], quotes.market), left_out
+    status = quotes.table["status"].mask(
+        repeats.reindex(quotes.table.index, fill_value=False), IN_THE_MONEY
+    )
+    book = Book.of(usable[~repeats], quotes.market)
+    if trim and book.lookbacks is None:
+        scales = book.scales()
+        far, brief = np.abs(scales.deviations) > _REACH, scales.maturity < _LEAST_MATURITY
+        brief &= np.count_nonzero(book.expiries >= _LEAST_MATURITY) >= 2
+        if np.count_nonzero(~far & ~brief) >= _LEAST_KEPT:
+            status[book.table.index[far]] = f"over {_REACH:g} deviations out, beyond this model"
+            status[book.table.index[brief]] = "under 6 days left, beyond this model"
+            book = Book(book.table[~far & ~brief], book.market)
+    return book, quotes.table.assign(status=status).drop(index=book.table.index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,7 +261,7 @@ class PriceMatrix:
 
     def scales(self, book: Book | None = None, volatilities: Floats | None = None) -> Scales:
         unknown = np.full(len(book or self), np.nan)
-        return Scales(unknown, unknown, unknown, unknown, 1.0)
+        return Scales(*[unknown] * 8, 1.0)  # type: ignore[call-arg]
 
 
 type Data = Book | PriceMatrix

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from calib.bayes import Gaussian, Noise
+from calib.bayes import Discrepancy, Gaussian, Noise
 from calib.market import Quotes
 from calib.pricing import Floats, Operator, SurrogateSource
 from calib.runtime import InputError, progress, require
@@ -25,16 +25,19 @@ from calib.sampling import (
     sample_target,
 )
 
-from ._book import Data, PriceMatrix, split_quotes
+from ._book import Book, Data, PriceMatrix, split_quotes
 from ._carry import Carry
 from ._declaration import MODELS, NOISES, named
 from ._fit import Fit
 from ._models import Model
+from ._predict import add_pointwise
 from ._setup import MAX_GRID_SHIFT, RESOLUTIONS, Setup, sized
 from ._surrogates import prior_design, with_surrogates
 
 _PRIOR_DRAWS = 200
 _CHECKED_DRAWS = 4
+# A discrepancy is learnt from what the parameters cannot fit, so it needs more quotes than those.
+_SPARE_QUOTES = 25
 
 
 class Calibration:
@@ -49,12 +52,18 @@ class Calibration:
     quotes
         From `read_quotes`, or a `PriceMatrix`.
     noise
-        By default Gaussian, scaled by the bid-ask spread where there is one.
+        For calls and puts, by default a `Discrepancy`. For lookbacks, or for few quotes, it is
+        Gaussian, scaled by the bid-ask spread where there is one.
     carry
         Priors or values for spot, borrow and dividends.
+    trim
+        Whether to leave out strikes over 4 at-the-money deviations out, and expiries under 6 days
+        away. By default they are, unless the model can follow a whole smile.
 
     Attributes
     ----------
+    declared
+        The model, noise and carry as they were given, without their defaults.
     data
         The quotes that are fitted.
     left_out
@@ -67,23 +76,34 @@ class Calibration:
         quotes: Quotes | PriceMatrix,
         noise: Noise | str | None = None,
         carry: Carry | None = None,
+        *,
+        trim: bool | None = None,
     ) -> None:
         if not isinstance(quotes, Quotes | PriceMatrix):
             raise InputError(f"Quotes come from read_quotes, not as a {type(quotes).__name__}.")
-        self._declared = model, noise, carry
-        self.quotes = quotes
+        self.declared = model, noise, carry
+        model = model if isinstance(model, Model) else named("model", model, MODELS)
+        self.quotes, self.trim = quotes, not model.flexible if trim is None else trim
         self.data: Data
         self.data, self.left_out = (
-            split_quotes(quotes) if isinstance(quotes, Quotes) else (quotes, pd.DataFrame())
+            split_quotes(quotes, self.trim)
+            if isinstance(quotes, Quotes)
+            else (quotes, pd.DataFrame())
         )
         self.scales = self.data.scales()
-        model = model if isinstance(model, Model) else named("model", model, MODELS)
-        if noise is None:
-            noise = Gaussian(units="price" if np.isnan(self.scales.half_spread).any() else "spread")
-        noise = noise if isinstance(noise, Noise) else named("noise", noise, NOISES)
         self.model = model.resolved(self.data)
-        self.noise = noise.resolved(self.scales)
+        noise = noise or self._default_noise()
+        noise = noise if isinstance(noise, Noise) else named("noise", noise, NOISES)
+        self.noise = noise.resolved(self.scales, model.flexible)
         self.carry = (carry or Carry()).resolved(self.data, model.flexible)
+
+    def _default_noise(self) -> Noise:
+        listed = isinstance(self.data, Book) and self.data.lookbacks is None
+        if listed and len(self.data) >= self.model.dimensions + _SPARE_QUOTES:
+            return Discrepancy()
+        if not np.isnan(self.scales.half_spread).any():
+            return Gaussian(units="spread")
+        return Gaussian(units="implied-vol" if listed else "price")
 
     def __repr__(self) -> str:
         parts = {"model": self.model, "noise": self.noise, "carry": self.carry}
@@ -92,8 +112,8 @@ class Calibration:
 
     def with_quotes(self, quotes: Quotes | PriceMatrix) -> "Calibration":
         """The same declaration on other quotes. It reuses whatever this one has compiled."""
-        model, noise, carry = self._declared
-        return Calibration(model, quotes, noise, carry)
+        model, noise, carry = self.declared
+        return Calibration(model, quotes, noise, carry, trim=self.trim)
 
     @cached_property
     def unsized(self) -> Setup:
@@ -134,8 +154,11 @@ class Calibration:
 
     def prior_predictive(self, draws: int = 200, seed: Seed = None) -> xr.DataTree:
         """Draws of the parameters, and of the quotes that they imply, before seeing any."""
-        rng = np.random.default_rng(seed)
-        return xr.DataTree.from_dict(prior_groups(self.unsized.target, draws, rng, predictive=True))
+        setup, rng = self.unsized, np.random.default_rng(seed)
+        if self.noise.learns:
+            # Its size is not known before the quotes are, so a wide prior stands in for it.
+            setup = replace(setup, noise=Gaussian(units="implied-vol").resolved(self.scales, False))
+        return xr.DataTree.from_dict(prior_groups(setup.target, draws, rng, predictive=True))
 
     def fit(
         self,
@@ -147,10 +170,12 @@ class Calibration:
         seed: int | None = None,
         surrogate: SurrogateSource | None = None,
         corrected: bool = True,
+        predictive: bool = True,
     ) -> Fit:
         """Sample the posterior. The arguments are those of `calib.sample`, and a `surrogate`.
 
-        That is a trained one, or a recipe such as ``surrogates.ReducedBasis()``.
+        That is a trained one, or a recipe such as ``surrogates.ReducedBasis()``. Without
+        `predictive`, the fit can price contracts, but has no `fitted` table and no report.
 
         Afterwards some draws are repriced on a grid twice as fine. If that would move a parameter
         by a quarter of its standard deviation, the fit is repeated on a finer grid.
@@ -165,7 +190,10 @@ class Calibration:
             target = setup.target
             if surrogate is not None:
                 target = with_surrogates(setup, mode, surrogate, rng, cores).target
-            idata, used = sample_target(target, sampler, draws, chains, cores, rng, True, corrected)
+            sizes = draws, chains, cores
+            idata, used = sample_target(
+                target, sampler, *sizes, rng, predictive and not self.noise.learns, corrected
+            )
             with progress("Checking the grid"):
                 points = idata["sample_stats"]["point"].to_numpy().reshape(-1, setup.target.size)
                 spaced = np.linspace(0, len(points) - 1, _CHECKED_DRAWS).astype(int)
@@ -174,6 +202,10 @@ class Calibration:
             if shift <= MAX_GRID_SHIFT or not finer or last_try:
                 break
             setup = setup.with_grids(setup.around, finer[0])
-        idata["prior"] = prior_groups(setup.target, _PRIOR_DRAWS, rng, predictive=False)["prior"]
+        if predictive:
+            idata["prior"] = prior_groups(setup.target, _PRIOR_DRAWS, rng, False)["prior"]
         idata.attrs |= {"seed": seed, "resolution": setup.resolution, "grid_shift": shift}
-        return Fit(self, idata, used)
+        fit = Fit(self, idata, used)
+        if predictive and self.noise.learns:
+            add_pointwise(fit, rng)
+        return fit

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from calib.bayes import Gaussian, Noise, Prior, StudentT
+from calib.bayes import Discrepancy, Gaussian, Noise, Prior, StudentT
 from calib.pricing import (
     Basis,
     Exponential,
@@ -21,11 +21,20 @@ from calib.pricing import (
 )
 from calib.runtime import Choice, InputError, choose, unknown_name
 
+from ._fourier_models import Bates, Heston, Merton, VarianceGamma
 from ._local_vol import LocalVol
 from ._models import BlackScholes, Model, TermStructure
 
-MODELS: tuple[type[Model], ...] = (BlackScholes, TermStructure, LocalVol)
-NOISES: tuple[type[Noise], ...] = (Gaussian, StudentT)
+MODELS: tuple[type[Model], ...] = (
+    BlackScholes,
+    TermStructure,
+    LocalVol,
+    Heston,
+    Bates,
+    Merton,
+    VarianceGamma,
+)
+NOISES: tuple[type[Noise], ...] = (Discrepancy, Gaussian, StudentT)
 _BASES = (Polynomial, Exponential, Sine, Piecewise, Spline, Tabulated)
 _TABULATED_POINTS = 2049
 
@@ -88,7 +97,11 @@ def from_settings[T](cls: type[T], settings: Any) -> T:
                 )[0]
             except ValidationError:
                 faults.append(f"The {name} of {cls.__name__} cannot be {value!r}.")
-    needed = [n for n, field in known.items() if field.default is MISSING and n not in settings]
+    needed = [
+        n
+        for n, field in known.items()
+        if field.default is field.default_factory is MISSING and n not in settings
+    ]
     faults += [f"{cls.__name__} needs its {name}." for name in needed]
     if faults:
         raise InputError(" ".join(faults))

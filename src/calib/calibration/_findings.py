@@ -31,6 +31,7 @@ def findings(fit: "Fit") -> list[Finding]:
         fit.diagnostics.finding(),
         _fit_finding(fit),
         _identification(fit),
+        *_premia(fit),
         *_numerics(fit),
         *_surrogate(fit),
     ]
@@ -70,6 +71,8 @@ def _fit_finding(fit: "Fit") -> Finding:
     listed = not (fit.fitted["type"] == LOOKBACK).any()
     if listed and not fit.problem.model.flexible:
         rest += " For a closer fit, use local-vol."
+    if fit.problem.noise.learns:
+        rest += " The intervals allow for this error of the model."
     return Finding("caution", "Loose fit.", f"The bare model is {share} {rest}")
 
 
@@ -116,6 +119,17 @@ def _identification(fit: "Fit") -> Finding:
     if not sentences:
         return Finding("good", "Every parameter is identified.", "The quotes narrow each prior.")
     return Finding("note", "What the quotes leave open:", " ".join(sentences))
+
+
+def _premia(fit: "Fit") -> list[Finding]:
+    premia = np.atleast_1d(fit.problem.unsized.premia)
+    if not premia.any():
+        return []
+    detail = (
+        f"{fit.problem.model.name} prices European options, so each American quote had its premium "
+        f"removed by the PDAS solver, at its own implied volatility. The largest is {premia.max():.3g}."
+    )
+    return [Finding("note", "Early exercise is approximated.", detail)]
 
 
 def _numerics(fit: "Fit") -> list[Finding]:

@@ -12,10 +12,12 @@ import xarray as xr
 from calib.bayes import OBSERVED, Prior
 from calib.pricing import Floats, StandIn
 from calib.runtime import Finding
-from calib.sampling import Diagnostics, diagnose, summarise
+from calib.sampling import Diagnostics, columns, diagnose, summarise
 
 from ._book import Book
-from ._predict import book_of, parameter_rows, predict, prices_at
+from ._findings import INTERNAL, findings
+from ._new_contracts import book_of
+from ._predict import predict, prices_at
 
 if TYPE_CHECKING:
     from ._calibration import Calibration
@@ -58,8 +60,6 @@ class Fit:
     @cached_property
     def findings(self) -> list[Finding]:
         """The verdict: convergence, quality of fit, and what the quotes do not identify."""
-        from ._findings import findings
-
         return findings(self)
 
     def values(self, count: int | None = None, group: str = "posterior") -> dict[str, Floats]:
@@ -85,20 +85,32 @@ class Fit:
     def fitted(self) -> pd.DataFrame:
         """The quotes that were used, with the posterior's view of each.
 
-        `model_price` and `model_vol` are the bare model's mean. `price`, `price_q05` and `price_q95` say
-        where the mid is expected, noise included.
+        `model_price` and `model_vol` are the bare model's mean. `price`, `price_q05` and
+        `price_q95` say where the mid is expected: under a discrepancy, given all the other quotes.
         """
-        data = self.problem.data
-        rows = parameter_rows(self.problem, self.values(_MEAN_DRAWS), data)
-        bare = prices_at(self.problem, data, rows, self.idata.attrs["resolution"]).mean(axis=0)
+        data, resolution = self.problem.data, self.idata.attrs["resolution"]
+        bare = prices_at(self.problem, data, self.values(_MEAN_DRAWS), resolution).mean(axis=0)
         predicted = self.idata["posterior_predictive"][OBSERVED].to_numpy().reshape(-1, len(data))
         low, high = np.maximum(np.quantile(predicted, [0.05, 0.95], axis=0), 0.0)
+        expected = predicted.mean(axis=0) if self.problem.noise.learns else bare
         table = data.table if isinstance(data, Book) else pd.DataFrame({"mid": data.quoted})
-        table = table.assign(price=bare, price_q05=low, price_q95=high, model_price=bare)
+        table = table.assign(price=expected, price_q05=low, price_q95=high, model_price=bare)
         return table.assign(model_vol=data.implied(bare)) if isinstance(data, Book) else table
 
+    def draws(self) -> pd.DataFrame:
+        """The posterior as a plain table: one row a draw, and one column a parameter."""
+        labels, draws = columns(self.idata["posterior"])
+        table = pd.DataFrame(draws.reshape(-1, len(labels)), columns=labels)
+        return table.loc[:, ~table.columns.str.startswith(INTERNAL)]
+
     def price(
-        self, contracts: Any, *, draws: int = 1000, seed: int = 0, **options: Any
+        self,
+        contracts: Any,
+        *,
+        draws: int = 1000,
+        seed: int = 0,
+        greeks: bool = False,
+        **options: Any,
     ) -> pd.DataFrame:
         """Price contracts that need not have been quoted.
 
@@ -109,17 +121,20 @@ class Fit:
             or `Contracts`. The exercise style defaults to that of the quotes.
         draws, seed
             How many posterior draws to use, and the seed of the noise.
+        greeks
+            Whether to add the bare model's delta, gamma, vega and theta.
         **options
             `exercise`, and those of `read_contracts`.
 
         Returns
         -------
         pandas.DataFrame
-            `price`, `price_q05` and `price_q95`, where a market mid is expected to lie, and the
-            bare `model_price` with its own interval. One row for each contract, in order.
+            `price`, `price_q05` and `price_q95`, where a market mid is expected to lie; the
+            same as `implied_vol`; and the bare `model_price` and the Greeks, each with its own
+            interval. One row for each contract, in order.
         """
         book = book_of(self.problem, contracts, options)
-        return predict(self, book, draws, np.random.default_rng(seed)).sort_index()
+        return predict(self, book, draws, np.random.default_rng(seed), greeks).sort_index()
 
     def save(self, path: str | Path) -> None:
         """Write one netCDF file with the draws, the declaration, the quotes, seed and versions."""

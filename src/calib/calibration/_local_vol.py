@@ -81,7 +81,10 @@ class LocalVol(Diffusion):
         place = np.arcsinh(self.moneyness.centres()) / self.smoothness
         same_time, same_place = np.ones((len(time),) * 2), np.ones((len(place),) * 2)
         levels = 0.25**2 * _matern(time, 2.0) + 0.12**2 * np.eye(len(time))
-        covariance = (
+        # Each wing may rise on its own, and far: listed wings stand for jumps.
+        wings = np.array([np.minimum(place, 0), np.maximum(place, 0)]) ** 2 * self.smoothness**2
+        rising = np.kron(0.25**2 * same_time + 0.06**2 * _matern(time, 1.5), wings.T @ wings)
+        covariance = rising + (
             np.kron(same_time, 0.8**2 * _matern(place, 1.8))
             + np.kron(_matern(time, 1.5), 0.2**2 * _matern(place, 1.0))
             + np.kron(levels, same_place)
@@ -90,6 +93,10 @@ class LocalVol(Diffusion):
         kept = variances > _LEAST_EFFECT**2 * len(variances)
         factors = (directions[:, kept] * np.sqrt(variances[kept]))[:, ::-1]
         return self.flexibility * factors
+
+    @property
+    def dimensions(self) -> int:
+        return self._factors.shape[1]
 
     @property
     def _mean(self) -> float:

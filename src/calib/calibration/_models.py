@@ -43,10 +43,18 @@ class Model(Choice):
         The PyMC variables that, flattened and joined, are the operator's parameters.
     flexible
         Whether the model can follow a whole smile.
+    european_only
+        Whether its operator leaves out early exercise, whose premium is then added apart.
     """
 
     variables: ClassVar[tuple[str, ...]]
     flexible: ClassVar[bool] = False
+    european_only: ClassVar[bool] = False
+
+    @property
+    def dimensions(self) -> int:
+        """About how many numbers are inferred."""
+        return len(self.variables)
 
     def resolved(self, data: Data) -> Self:
         """This model, with its defaults filled in to suit the data."""
@@ -74,6 +82,10 @@ class Diffusion(Model):
     def surface(self) -> Surface:
         """The form of σ."""
         raise NotImplementedError
+
+    @property
+    def dimensions(self) -> int:
+        return self.surface.size
 
     def guess(self, data: Data) -> tuple[Floats, Mapping[str, Floats]]:
         return flat_weights(self.surface.basis, data), {}

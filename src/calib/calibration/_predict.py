@@ -1,25 +1,31 @@
 """Prices under a posterior, for the fitted quotes or for new contracts."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from calib.market import ContractTable, Quotes, read_contracts
-from calib.pricing import Contracts, Floats, LookbackContracts
+from calib.bayes import OBSERVED, QUOTE, Seen
+from calib.pricing import Floats, black_implied_vol, black_vega
 from calib.runtime import progress
+from calib.sampling import thinned
 
-from ._book import LOOKBACK, Book, Data
+from ._book import Book, Data
 
 if TYPE_CHECKING:
     from ._calibration import Calibration
     from ._fit import Fit
 
-_CHUNK = 64
+_CHUNK = 256
+_FINE = 1.4
+_GREEK_DRAWS = 200
+_DAY = 1 / 365
 
 
-def parameter_rows(problem: "Calibration", values: Mapping[str, Floats], data: Data) -> Floats:
+def _parameter_rows(problem: "Calibration", values: Mapping[str, Floats], data: Data) -> Floats:
     """The operators' parameters for `data`, one row a draw: the model's, then the carry's."""
     parts = {name: values[name] for name in (*problem.model.variables, *problem.carry.names)}
     if "dividends" in parts:
@@ -33,103 +39,126 @@ def parameter_rows(problem: "Calibration", values: Mapping[str, Floats], data: D
     return np.column_stack([part.reshape(len(part), -1) for part in parts.values() if part.size])
 
 
-def prices_at(problem: "Calibration", data: Data, rows: Floats, resolution: float) -> Floats:
-    """Prices for each row of parameters, on grids sized for all the rows."""
+def prices_at(
+    problem: "Calibration", data: Data, values: Mapping[str, Floats], resolution: float
+) -> Floats:
+    """The bare model's prices for each row of `values`, on grids sized for all the rows."""
+    rows = _parameter_rows(problem, values, data)
     size = len(problem.unsized.around)
     around = rows[:, :size].mean(axis=0)
     around *= max(1.0, np.linalg.norm(rows[:, :size], axis=1).max() / (2 * np.linalg.norm(around)))
     operators = data.operators(problem.model, problem.carry, around, resolution)
     chunks = []
     with progress("Pricing the draws", len(rows)) as advance:
-        for start in range(0, len(rows), 4 * _CHUNK):
-            chunk = rows[start : start + 4 * _CHUNK]
+        for start in range(0, len(rows), _CHUNK):
+            chunk = rows[start : start + _CHUNK]
             chunks.append(np.hstack([op.batch(chunk[:, : op.n_parameters]) for op in operators]))
             advance(start)
     prices = np.vstack(chunks)
     for row in rows[~np.isfinite(prices).all(axis=1)][:1]:
         for operator in operators:
             operator.values(row[: operator.n_parameters])  # raises, with the cause
+    if problem.model.european_only and isinstance(data, Book):
+        prices += data.quoted_premia if data is problem.data else _premia(data, prices.mean(axis=0))
     return prices
 
 
-def predict(fit: "Fit", book: Book, draws: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Means and 90% intervals of the contracts' prices, bare and with noise."""
-    problem, values = fit.problem, fit.values(draws)
-    rows, resolution = parameter_rows(problem, values, book), fit.idata.attrs["resolution"]
-    bare = prices_at(problem, book, rows, resolution)
-    # A fine grid corrects the error of the fit's own, which is nearly the same for every draw.
-    few = rows[[np.argmin(((bare - bare.mean(axis=0)) ** 2).sum(axis=1)), 0, -1]]
-    fine, coarse = (prices_at(problem, book, few, r)[0] for r in (max(1.4, resolution), resolution))
-    bare = np.maximum(bare + fine - coarse, 0.0)
+def _premia(book: Book, european: Floats) -> Floats:
+    """Early-exercise premia at the volatilities that these European prices imply."""
+    contracts, market = book.listed, book.market
+    assert contracts is not None
+    maturity = contracts.maturity
+    terms = market.forward(maturity), contracts.strike, maturity, market.discount(maturity)
+    return book.premia(np.nan_to_num(black_implied_vol(european, contracts.is_call, *terms)))
 
+
+def _seen(fit: "Fit", values: Mapping[str, Floats]) -> Seen:
+    problem, resolution = fit.problem, fit.idata.attrs["resolution"]
+    data = problem.data
+    return Seen(problem.scales, data.quoted, lambda: prices_at(problem, data, values, resolution))
+
+
+def add_pointwise(fit: "Fit", rng: np.random.Generator) -> None:
+    """Give a fit whose noise learns the groups that have an entry for each quote."""
+    chains, draws = (fit.idata["posterior"].sizes[dim] for dim in ("chain", "draw"))
+    quoted = fit.problem.data.quoted
+    kept = thinned(chains, draws, len(quoted))
+    chosen = (draws * np.arange(chains)[:, None] + kept).ravel()
+    values = {name: rows[chosen] for name, rows in fit.values().items()}
+    coords = {"chain": np.arange(chains), "draw": kept, QUOTE: np.arange(len(quoted))}
+    groups = fit.problem.noise.pointwise(values, _seen(fit, values), rng)
+    for name, rows in zip(("log_likelihood", "posterior_predictive"), groups, strict=True):
+        shaped = rows.reshape(chains, len(kept), -1)
+        fit.idata[name] = xr.Dataset({OBSERVED: (list(coords), shaped)}, coords)
+    fit.idata["observed_data"] = xr.Dataset({OBSERVED: (QUOTE, quoted)}, {QUOTE: coords[QUOTE]})
+
+
+def _interval(name: str, rows: Floats, mean: Floats | None = None) -> dict[str, Floats]:
+    low, high = np.quantile(rows, [0.05, 0.95], axis=0)
+    centre = rows.mean(axis=0) if mean is None else mean
+    return {name: centre, f"{name}_q05": low, f"{name}_q95": high}
+
+
+def _refined(fit: "Fit", book: Book, values: Mapping[str, Floats]) -> Floats:
+    """A fine grid corrects the error of the fit's own, which is nearly the same for every draw."""
+    problem, resolution = fit.problem, fit.idata.attrs["resolution"]
+    bare = prices_at(problem, book, values, resolution)
+    typical = np.argmin(((bare - bare.mean(axis=0)) ** 2).sum(axis=1))
+    one = {name: rows[[typical]] for name, rows in values.items()}
+    fine, coarse = (prices_at(problem, book, one, r) for r in (max(_FINE, resolution), resolution))
+    return np.maximum(bare + fine - coarse, 0.0)
+
+
+def predict(
+    fit: "Fit", book: Book, draws: int, rng: np.random.Generator, greeks: bool
+) -> pd.DataFrame:
+    """Means and 90% intervals of the contracts' mids, volatilities, bare prices and Greeks."""
+    problem, values = fit.problem, fit.values(draws)
+    bare = _refined(fit, book, values)
     volatilities = book.implied(bare.mean(axis=0))
     volatilities = np.where(np.isnan(volatilities), problem.data.central_volatility(), volatilities)
-    errors = problem.noise.draw(values, problem.data.scales(book, volatilities), rng)
-    mid_low, mid_high = np.maximum(np.quantile(bare + errors, [0.05, 0.95], axis=0), 0.0)
-    low, high = np.quantile(bare, [0.05, 0.95], axis=0)
-    mean = bare.mean(axis=0)
-    columns = {"price": mean, "price_q05": mid_low, "price_q95": mid_high, "model_price": mean}
-    return pd.DataFrame(
-        columns | {"model_price_q05": low, "model_price_q95": high}, book.table.index
-    )
+    scales = problem.data.scales(book, volatilities)
+    expected, mids = problem.noise.mids(values, bare, scales, _seen(fit, values), rng)
+    columns = _interval("price", np.maximum(mids, 0.0), expected)
+    if book.listed is not None:
+        columns |= {k.replace("price", "implied_vol"): book.implied(v) for k, v in columns.items()}
+    columns |= _interval("model_price", bare)
+    if greeks:
+        for name, rows in _greeks(fit, book, volatilities).items():
+            columns |= _interval(name, rows)
+    return pd.DataFrame(columns, book.table.index)
 
 
-def book_of(problem: "Calibration", contracts: Any, options: dict[str, Any]) -> Book:
-    """New contracts on the problem's market, with what they leave out taken from its quotes."""
-    market, quotes = problem.data.market, problem.quotes
-    exercise = options.pop("exercise", None)
-    is_read = isinstance(contracts, ContractTable)
-    source = contracts if is_read else read_contracts(_as_frame(contracts), **options)
-    table, given = source.table, source.values
-    table.need("type")
-    table.need("maturity", "days", "expiry")
-    given = given.reset_index(drop=True)
-    rows = given.reindex(columns=["type", "exercise", "strike", "running_max", "spot", "maturity"])
-    lookback = rows["type"] == LOOKBACK
-    table.need(*(["strike"] if not lookback.all() else ["running_max"]))
+def _greeks(fit: "Fit", book: Book, volatilities: Floats) -> dict[str, Floats]:
+    """The bare model's Greeks for some draws, by central differences."""
+    problem, market, values = fit.problem, book.market, fit.values(_GREEK_DRAWS)
+    maturity, resolution = book.column("maturity"), fit.idata.attrs["resolution"]
+    deviation = problem.data.central_volatility(maturity) * np.sqrt(maturity)
+    bump, wait = min(0.1 * deviation.min(), 0.01), np.minimum(_DAY, 0.1 * maturity)
 
-    undated = rows["maturity"].isna()
-    if "expiry" in given and undated.any():
-        if not isinstance(quotes, Quotes):
-            raise table.error("This fit has no date. Give maturities in years.")
-        with table.located():
-            rows.loc[undated, "maturity"] = quotes.maturity_of(given.loc[undated, "expiry"])
-        table.require(
-            ~(undated & (rows["maturity"] <= 0)),
-            f"The contract expires before the quotes of {quotes.valuation:%Y-%m-%d}.",
+    def prices(factor: float = 1.0, years: Floats | float = 0.0) -> Floats:
+        # A lookback at its maximum cannot rise without setting a new one, so it starts lower.
+        spots = factor * np.fmin(
+            book.column("spot"), book.column("running_max") / (1 + 1.001 * bump)
         )
-    usual = (
-        problem.data.table["exercise"].mode()[0] if isinstance(problem.data, Book) else "american"
-    )
-    rows["exercise"] = rows["exercise"].astype(object).fillna((exercise or usual).lower())
-    if isinstance(quotes, Quotes):
-        rows["spot"] = rows["spot"].fillna(market.spot)
-        table.require(
-            lookback | np.isclose(rows["spot"], market.spot, rtol=5e-3),
-            f"The spot is {{:g}}, and the fit's is {market.spot:g}. A posterior prices at its own "
-            "spot: remove the column, or fit the day that you mean.",
-            rows["spot"],
+        table = book.table.assign(spot=spots, maturity=maturity + years)
+        moved = replace(market, spot=market.spot * factor)
+        own = dict(values) | ({"spot": values["spot"] * factor} if "spot" in values else {})
+        return prices_at(problem, Book(table, moved), own, max(resolution, 0.7))
+
+    down, here, up = (prices(1 + side * bump) for side in (-1, 0, 1))
+    step = bump * np.where(np.isnan(book.column("strike")), book.column("spot"), market.spot)
+    # Vega is Black's, at the volatility that each draw's price implies.
+    terms = market.forward(maturity), book.column("strike"), maturity
+    discount = market.discount(maturity)
+    vega = black_vega(*terms, volatilities, discount)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        moves = np.nan_to_num((here - here.mean(axis=0)) / vega).clip(
+            -0.5 * volatilities, volatilities
         )
-    elif not lookback.all():
-        raise table.error("A fit to a price matrix has no spot, and prices lookback puts only.")
-    elif rows["spot"].isna().any():
-        raise table.error("A fit to a price matrix has no spot. Add a spot column.")
-
-    book = Book.of(rows, market)
-    positions = book.table.index.to_numpy()
-    with table.located(positions[~lookback.to_numpy()[positions]]):
-        _ = book.listed
-    with table.located(positions[lookback.to_numpy()[positions]]):
-        _ = book.lookbacks
-    return book
-
-
-def _as_frame(contracts: Any) -> Any:
-    if not isinstance(contracts, Contracts | LookbackContracts):
-        return contracts
-    columns = dict(vars(contracts))
-    columns["exercise"] = np.where(columns.pop("is_american"), "american", "european")
-    is_call = columns.pop("is_call", None)
-    return pd.DataFrame(columns).assign(
-        type=LOOKBACK if is_call is None else np.where(is_call, "call", "put")
-    )
+    return {
+        "delta": (up - down) / (2 * step),
+        "gamma": (up - 2 * here + down) / step**2,
+        "vega": black_vega(*terms, volatilities + moves, discount),
+        "theta": (prices(years=-wait) - prices(years=wait)) / (2 * wait),
+    }

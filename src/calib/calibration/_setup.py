@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from calib.bayes import QUOTE, Noise, Scales
+from calib.bayes import QUOTE, Noise, Scales, data
 from calib.pricing import AmericanLookbackPut, Floats, Operator, StandIn
 from calib.runtime import progress
 from calib.sampling import Mode, Target, find_modes
 
-from ._book import Data, PriceMatrix
+from ._book import Book, Data, PriceMatrix
 from ._carry import Carry
 from ._models import Model
 
@@ -49,6 +49,12 @@ class Setup:
     def operators(self) -> list[Operator]:
         return self.data.operators(self.model, self.carry, self.around, self.resolution)
 
+    @property
+    def premia(self) -> Floats | float:
+        """The early-exercise premia that the operators leave out."""
+        adds = self.model.european_only and isinstance(self.data, Book)
+        return self.data.quoted_premia if adds else 0.0  # type: ignore[union-attr]
+
     def build(self) -> Any:
         """A new PyMC model."""
         import pymc as pm
@@ -62,11 +68,9 @@ class Setup:
                     self.operators, self.stand_ins or self.operators, strict=True
                 )
             ]
-            self.noise.observe(
-                pt.concatenate(prices) if len(prices) > 1 else prices[0],
-                self.data.quoted,
-                self.scales,
-            )
+            joined = pt.concatenate(prices) if len(prices) > 1 else prices[0]
+            joined = joined + data(self.premia) if np.any(self.premia) else joined
+            self.noise.observe(joined, self.data.quoted, self.scales)
         return model
 
     @cached_property
@@ -109,6 +113,12 @@ def sized(setup: Setup) -> tuple[Setup, Mode]:
         setup.target.compile()
     with progress("Finding the mode"):
         found, mode = setup.at_mode()
+    if setup.noise.learns:
+        with progress("Learning the discrepancy"):
+            (solution,), (slopes,) = setup.target.price_slopes(mode.point, mode.deviations)
+            prices, quoted = solution.prices + setup.premia, setup.data.quoted
+            setup = replace(found, noise=setup.noise.improved(prices, slopes, quoted, setup.scales))
+            found, mode = setup.at_mode()
     with progress("Sizing the grid"):
         around = _typical_parameters(setup, mode)
         for resolution in RESOLUTIONS:

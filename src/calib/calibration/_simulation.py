@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from calib.bayes import OBSERVED
 from calib.runtime import Finding, progress, require
-from calib.sampling import Sampler, Target, as_sampler, columns, sample
+from calib.sampling import Sampler, Target, as_sampler, columns, prior_groups, sample
 
 from ._calibration import Calibration
 
@@ -78,14 +77,20 @@ def simulation_check(
     sampler, source = as_sampler(sampler), simulated_by or problem
     require(len(source.data) == len(problem.data), "Both problems need the same contracts.")
     rng = np.random.default_rng(seed)
-    simulated = source.prior_predictive(datasets, rng)
+    # A noise that learns has its likelihood, that of a summary of the quotes, only after a pilot.
+    own, other = (p.setup if p.noise.learns else p.unsized for p in (problem, source))
+    simulated = prior_groups(other.target, datasets, rng, predictive=True)
     labels, truths = columns(simulated["prior"])
-    model, rows = problem.unsized.build(), []
+    model, rows = own.build(), []
+    (observed,) = model.observed_RVs
+    require(
+        observed.name in simulated["prior_predictive"], "Both problems need the same kind of noise."
+    )
     with progress("Fitting simulated data", datasets) as advance:
         for truth, quoted in zip(
-            truths[0], simulated["prior_predictive"][OBSERVED][0], strict=True
+            truths[0], simulated["prior_predictive"][observed.name][0], strict=True
         ):
-            model.rvs_to_values[model[OBSERVED]].set_value(quoted.to_numpy())
+            model.rvs_to_values[observed].set_value(quoted.to_numpy())
             idata = sample(
                 Target(model), sampler, draws=draws, cores=cores, seed=rng, predictive=False
             )

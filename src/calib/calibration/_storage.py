@@ -40,7 +40,7 @@ def declaration_of(problem: Calibration) -> dict[str, Any]:
     horizon = float(problem.data.expiries[-1])
     parts = {name: to_data(getattr(problem, name), horizon) for name in ("model", "noise", "carry")}
     del parts["carry"]["name"]
-    return parts
+    return parts | {"trim": problem.trim}
 
 
 def save(fit: Fit, path: str | Path) -> None:
@@ -93,6 +93,7 @@ def load(
         _matrix(json.loads(data)) if is_matrix else Quotes.from_json(data),
         named("noise", parts["noise"], [*NOISES, *filter(None, [noise])]),
         from_settings(Carry, parts["carry"]),
+        trim=parts["trim"],
     )
     return Fit(problem, idata)
 

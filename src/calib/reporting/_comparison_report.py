@@ -86,12 +86,10 @@ def add_comparison(page: Page, comparison: Comparison) -> None:
     page.figure(*figures.overlaid_marginals(runs, comparison.parameters[:6], comparison.reference))
     if len(names) > 1:
         page.figure(*figures.pairs(runs, names))
-    chains = {
-        name: run for name, run in runs.items() if "weighted_ess" not in run["posterior"].attrs
-    }
+    chains = {name: run for name, run in runs.items() if figures.is_chain(run)}
     if chains:
         page.figure(*figures.rank_plots(chains, names[0]))
-        page.figure(*figures.autocorrelations(chains, names))
+        page.figure(*figures.autocorrelations(runs, names))
 
 
 def comparison_report(

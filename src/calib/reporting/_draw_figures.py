@@ -1,7 +1,7 @@
 """Figures of posterior draws. Each function returns a figure and its caption."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, cycle
 
 import numpy as np
 import xarray as xr
@@ -22,6 +22,11 @@ def _scalars(idata: xr.DataTree, names: Sequence[str], group: str = "posterior")
     """Draws of the named scalars, as (scalars, chains, draws)."""
     labels, draws = columns(idata[group])
     return np.moveaxis(draws[:, :, [labels.index(name) for name in names]], 2, 0)
+
+
+def is_chain(idata: xr.DataTree) -> bool:
+    """Whether the draws come from Markov chains, and are not independent."""
+    return "weighted_ess" not in idata["posterior"].attrs
 
 
 def _density(draws: Floats, points: Floats) -> Floats:
@@ -124,11 +129,13 @@ def autocorrelations(runs: Mapping[str, xr.DataTree], names: Sequence[str]) -> D
     from arviz_stats.base import array_stats
 
     figure, axes = panels(len(names), height=2.8)
-    for sampler, idata in runs.items():
+    for colour, (sampler, idata) in zip(cycle(SERIES), runs.items()):
+        if not is_chain(idata):
+            continue
         for panel, name, chains in zip(axes, names, _scalars(idata, names), strict=True):
             with np.errstate(invalid="ignore"):
                 correlations = array_stats.autocorr(chains).mean(axis=0)[:100]
-            panel.plot(correlations, linewidth=1.2, label=sampler)
+            panel.plot(correlations, color=colour, linewidth=1.2, label=sampler)
             label(panel, name, "lag in draws")
     legend(figure)
     return (

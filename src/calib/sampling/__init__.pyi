@@ -21,6 +21,7 @@ from ._pymc import DEMetropolis as DEMetropolis
 from ._pymc import Slice as Slice
 from ._reduced import reduced as reduced
 from ._results import prior_groups as prior_groups
+from ._results import thinned as thinned
 from ._sample import SAMPLERS as SAMPLERS
 from ._sample import Seed as Seed
 from ._sample import as_sampler as as_sampler

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from ._diagnostics import MAX_PARETO_K
-from ._importance import Importance
+from ._importance import EFFECTIVE_SHARE, Importance
 from ._nuts import NUTS
 from ._pymc import SMC
 from ._sampler import Job, Run, Sampler
 
 _SMALL = 20
-# NUTS spends some 25 solves or more on an effective draw, so below this it is the cheaper method.
-_LEAST_EFFICIENCY = 0.05
+# NUTS spends some 15 solves or more on an effective draw, so below this it is the cheaper method.
+_LEAST_EFFICIENCY = 0.07
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class Auto(Sampler):
             )
             return _nuts(job).after(found, told)
         run = importance.finish(job, frame, pilot)
-        if run.pareto_k <= MAX_PARETO_K and run.held >= 0.5 * job.chains * self.draws(job):
+        if run.pareto_k <= MAX_PARETO_K and run.held >= EFFECTIVE_SHARE * job.chains * self.draws(
+            job
+        ):
             return run.after(found)
         return _nuts(job).after(found, *run.steps, "That fails the check, so it was set aside.")
 

@@ -7,10 +7,12 @@ import numpy as np
 from calib.pricing import Floats, Ints
 from calib.runtime import InputError, progress, require
 
-from ._diagnostics import resampled_ess
+from ._diagnostics import MAX_PARETO_K, resampled_ess
 from ._frame import Frame
 from ._proposal import GOOD_EFFICIENCY, Weighted, adapted, best_frame, kish, propose
 from ._sampler import Job, Run, Sampler
+
+EFFECTIVE_SHARE = 0.7
 
 
 def smoothed(log_weights: Floats) -> tuple[Floats, float]:
@@ -40,14 +42,15 @@ def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
 class Importance(Sampler):
     """Independent draws from a heavy-tailed fit at the mode, weighted and resampled.
 
-    It draws until every parameter has half as many effective draws as there are draws.
+    It draws until every parameter has 70% as many effective draws as there are draws.
 
     Parameters
     ----------
     rounds
         The most rounds in which the proposal is adapted.
     least_efficiency
-        It stops short if fewer than this share of the solves become effective draws.
+        It stops short if fewer than this share of the solves become effective draws, or if
+        Pareto k shows that more draws would not help.
     """
 
     name = "importance"
@@ -87,8 +90,8 @@ class Importance(Sampler):
         """Add to the pilot `sample` until it is large enough, and resample it."""
         count = job.chains * self.draws(job)
         # Pareto k cannot be judged from a few hundred draws.
-        wanted, least = count / 2, 500
-        with progress("Importance sampling", count // 2) as advance:
+        wanted, least = EFFECTIVE_SHARE * count, 500
+        with progress("Importance sampling", int(wanted)) as advance:
             while True:
                 weights, pareto_k = smoothed(sample.log_weights)
                 if not weights.any():
@@ -101,10 +104,13 @@ class Importance(Sampler):
                     flat = np.column_stack([rows.reshape(count, -1) for rows in variables])
                     held = min(held, np.nanmin(resampled_ess(flat)[0]))
                 advance(int(held))
-                enough = held >= wanted or kish(weights) < self.least_efficiency * len(sample)
-                if enough and len(sample) >= least:
+                futile = held < self.least_efficiency * len(sample)
+                futile |= pareto_k > MAX_PARETO_K and len(sample) >= max(count, 2000)
+                if (held >= wanted or futile) and len(sample) >= least:
                     break
-                more = np.clip(len(sample) * (1.03 * wanted / held - 1), 64, 4 * len(sample))
+                more = np.clip(
+                    len(sample) * (1.03 * wanted / held - 1), 0.1 * len(sample), 3 * len(sample)
+                )
                 more = max(int(more), least - len(sample))
                 sample += propose(job.target, frame, more, job.rng, job.cores)
         natural = ", ".join(frame.natural)

@@ -39,6 +39,12 @@ def by_draw(model: Any, rows: Mapping[str, Floats], chains: int, draws: Any) -> 
     return dataset(model, shaped, chain=np.arange(chains), draw=draws)
 
 
+def thinned(chains: int, draws: int, observations: int) -> np.ndarray:
+    """The draws of each chain to keep in a group that has an entry for every observation."""
+    wanted = np.clip(_MAX_ENTRIES // observations, _LEAST_DRAWS, _MAX_DRAWS)
+    return np.arange(0, draws, -(-chains * draws // wanted))
+
+
 def observed_values(model: Any) -> dict[str, Floats]:
     from pymc.pytensorf import extract_obs_data
 
@@ -96,8 +102,7 @@ def to_idata(target: Target, run: Run, rng: np.random.Generator | None, cores: i
         groups["observed_data"] = dataset(model, observed)
     if observed and rng is not None:
         count = sum(np.size(values) for values in observed.values())
-        wanted = np.clip(_MAX_ENTRIES // count, _LEAST_DRAWS, _MAX_DRAWS)
-        kept = np.arange(0, draws, -(-chains * draws // wanted))
+        kept = thinned(chains, draws, count)
         with progress("Predicting the quotes"):
             rows = observation_rows(target, run.points[:, kept].reshape(-1, size), rng, cores)
         for name, group in zip(("log_likelihood", "posterior_predictive"), rows, strict=True):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pytensor
 
-from calib.pricing import Floats, Kernel, Operator, SolveError
+from calib.pricing import Floats, Kernel, Operator, Solution, SolveError
 from calib.runtime import InputError, parallel_map
 
 from ._graphs import graphs_of
@@ -102,7 +102,8 @@ class Target:
         other = copy.copy(self)
         other.start = self.start.copy()
         for name, value in values.items():
-            other.start[self.slices[name]] = np.ravel(value)
+            if name in self.slices:
+                other.start[self.slices[name]] = np.ravel(value)
         return other
 
     def _bind(self, function: Callable[..., Any], used: list[int]) -> Callable[..., Any]:
@@ -164,23 +165,31 @@ class Target:
         chunks = [points[i : i + _CHUNK] for i in range(0, len(points), _CHUNK)]
         return np.concatenate(parallel_map(evaluate, chunks, cores))
 
+    def price_slopes(
+        self, point: Floats, scales: Floats, cores: int | None = None
+    ) -> tuple[list[Solution], list[Floats]]:
+        """Each operator's solution, and its prices' slopes: one row for each coordinate."""
+        solutions, steps = (
+            list(map(Operator.solve, self.operators, self.parameters(point))),
+            _NUDGE * scales,
+        )
+        moved = zip(*map(self.parameters, point + np.diag(steps)), strict=True)
+        jacobians = []
+        for solution, rows in zip(solutions, moved, strict=True):
+            directions = (np.array(rows) - solution.parameters) / steps[:, None]
+            jacobians.append(np.zeros((self.size, len(solution.prices))))
+            acting = directions.any(axis=1)
+            jacobians[-1][acting] = solution.tangent(directions[acting], cores)
+        return solutions, jacobians
+
     def linearise(self, point: Floats, scales: Floats, cores: int | None = None) -> Linearisation:
         """Curvature from the operators' exact Jacobians and differences of the model's gradient.
 
         `scales` are typical sizes of each coordinate's variation.
         """
-        thetas = self.parameters(point)
-        solutions = list(map(Operator.solve, self.operators, thetas))
+        solutions, jacobians = self.price_slopes(point, scales, cores)
         prices, steps = [solution.prices for solution in solutions], _NUDGE * scales
         nearby = point + np.diag(steps)
-        moved = [np.array(rows) for rows in zip(*map(self.parameters, nearby), strict=True)]
-        jacobians = []
-        for solution, rows in zip(solutions, moved, strict=True):
-            directions = (rows - solution.parameters) / steps[:, None]
-            jacobians.append(np.zeros((self.size, len(solution.prices))))
-            acting = directions.any(axis=1)
-            jacobians[-1][acting] = solution.tangent(directions[acting], cores)
-
         logp, by_point, *by_prices = self._after(point, *prices)
         own = np.array([self._after(near, *prices)[1] for near in nearby]) - by_point
         shifted = [

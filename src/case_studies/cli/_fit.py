@@ -20,7 +20,13 @@ Out = Annotated[
 
 
 _RUN = {
-    "noise": _option(str, "NAME", "gaussian or student-t."),
+    "noise": _option(str, "NAME", "discrepancy (the default for a chain), gaussian or student-t."),
+    "trim": _option(
+        bool,
+        None,
+        "Leave out far wings and the last days.  [default: unless local-vol]",
+        "--trim/--no-trim",
+    ),
     "surrogate": _option(
         str,
         "[NAME|FILE]",
@@ -34,7 +40,7 @@ _RUN = {
     "cores": _option(int, "N", "[default: all]"),
     "seed": _option(int, "N", "The same seed gives the same draws.  [default: 0]"),
 }
-_MODELS = "black-scholes, term-structure or local-vol."
+_MODELS = "black-scholes, term-structure, local-vol, heston, bates, merton or variance-gamma."
 _SAMPLERS = "auto, importance, nuts, smc, demetropolis, slice, mh, mh-whitened, laplace, advi or delayed-acceptance."
 _FIT = {
     "model": _option(str, "NAME", _MODELS),

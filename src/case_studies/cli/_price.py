@@ -22,10 +22,12 @@ def price(
     posterior: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Price under this fit, with intervals.")
     ] = None,
+    greeks: Annotated[bool, typer.Option(help="With --posterior, add the Greeks.")] = True,
 ) -> None:
     """Print the table as CSV with `price` added.
 
     With --posterior, `price_q05` and `price_q95` say where a market mid is expected to lie.
+    Implied volatilities, the bare model's price and its Greeks follow, each with an interval.
     """
     import calib
     from calib.market import read_contracts, write_csv
@@ -43,7 +45,8 @@ def price(
         if not fit.diagnostics.converged:
             print(fit.diagnostics.finding(), file=sys.stderr)
         with calib.showing_progress(sys.stderr.isatty()):
-            added = fit.price(table, **facts)
+            priced = fit.price(table, greeks=greeks, **facts)
+        added = {name: column.to_numpy() for name, column in priced.items()}
 
     # A column of the user's that has one of our names is kept, under another.
     text = table.text.rename(

@@ -16,7 +16,13 @@ from surrogates import PaperNetwork, Recipe, ReducedBasis, Surrogate
 from ._lookback_examples import EXAMPLE_1, EXAMPLE_2, NOISES, Example
 
 _DIVERGENCE_DRAWS = 2500
-_FORMATS = {"seconds": ".2f", "training seconds": ".1f", "test RMSE": ".2g", "divergence": ".3g"}
+_FORMATS = {
+    "seconds": ".2f",
+    "training seconds": ".1f",
+    "test RMSE": ".2g",
+    "divergence": ".3g",
+    "log-likelihood error": ".3g",
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Size:
 
 
 FULL = Size(20_000, 5000, 20_000, (1, 2, 3, 4, 5), (10, 25, 50, 100))
-QUICK = Size(1000, 200, 2000, (2, 3, 4), (25, 50))
+QUICK = Size(1000, 200, 12_000, (2, 3, 4), (25, 50))
 
 
 def add_networks(page: Page, size: Size, seed: int) -> dict[str, pd.DataFrame]:
@@ -75,7 +81,7 @@ def add_networks(page: Page, size: Size, seed: int) -> dict[str, pd.DataFrame]:
     width = papers[papers["hidden layers"] == 3].sort_values("width")
 
     page.findings += [
-        _speed_finding(example_2, papers),
+        _speed_finding(example_2, papers, size),
         _theorem_finding(pd.concat([papers, defaults])),
     ]
     walks = (
@@ -159,15 +165,15 @@ def _add_theorem(page: Page, groups: Mapping[str, pd.DataFrame]) -> None:
     )
 
 
-def _speed_finding(walks: pd.DataFrame, papers: pd.DataFrame) -> Finding:
+def _speed_finding(walks: pd.DataFrame, papers: pd.DataFrame, size: Size) -> Finding:
     seconds = walks.groupby("with")["seconds"].mean()
     share = seconds["network"] / seconds["solver"]
     own = papers[(papers["hidden layers"] == 4) & (papers["width"] == 50)].iloc[0]
     detail = (
         f"The walk takes {share:.0%} of the time with the network, after {own['training seconds']:.0f} s "
         f"of training. The network's test error is {own['test RMSE']:.2g}, against a noise of "
-        f"{NOISES[0]}, and its posterior is {own['divergence']:.3g} nats from the exact one."
-    )
+        f"{NOISES[0]}, and its posterior is {own['divergence']:,.2f} nats from the exact one."
+    ) + f" This network had {size.steps} of the paper's {FULL.steps:,} steps." * (size != FULL)
     faster, accurate = share < 0.5, own["divergence"] < 0.1
     verdict = {
         (True, True): "We agree.",

@@ -13,7 +13,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 		test -x $$uv || { python3 -m venv .tools && .tools/bin/pip install --quiet uv; }; \
 	fi; \
 	test -x $(BIN)/python || $$uv venv --quiet .venv; \
-	$$uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev]"
+	$$uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+		--constraint constraints.txt --editable ".[dev]"
 	@touch $@
 
 demo: install

@@ -14,7 +14,13 @@ from calib.pricing import Contracts, Floats, Ints, LookbackContracts, Market, Su
 from calib.runtime import InputError, unknown_name
 
 _LOOKBACK = "lookback_put"
-_MODELS = ("black-scholes", "term-structure")
+_PROCESSES = {
+    "heston": "HESTON",
+    "bates": "BATES",
+    "merton": "MERTON",
+    "variance-gamma": "VARIANCE_GAMMA",
+}
+_MODELS = ("black-scholes", "term-structure", *_PROCESSES)
 _BASES = ("polynomial", "exponential", "sine", "piecewise")
 
 
@@ -32,21 +38,50 @@ def price_table(contracts: ContractTable, model: str | None, facts: Mapping[str,
         shared["dividends"] = read_dividends(facts["dividends"], valuation)
 
     prices = np.empty(len(rows))
-    for (name, is_lookback), positions in rows.groupby(
-        ["model", rows["type"] == _LOOKBACK]
-    ).indices.items():
-        with table.located(positions):
-            if name not in _MODELS:
-                hint = "local-vol has no table of parameters: fit it, and pass --posterior."
-                error = (
-                    InputError(hint)
-                    if name == "local-vol"
-                    else unknown_name("There is no model", name, _MODELS)
-                )
-                raise InputError(str(error), 0)
+    groups = rows.groupby(["model", rows["type"] == _LOOKBACK]).indices
+    for (name, is_lookback), positions in groups.items():
+        if cause := _refusal(name, is_lookback):
+            raise table.error(cause, positions[0])
+        if name in _PROCESSES:
+            prices[positions] = _fourier_prices(table, rows, positions, name, shared)
+            continue
         for part, priced in _price_group(table, rows, positions, name, is_lookback, shared):
             prices[part] = priced
     return prices
+
+
+def _refusal(model: str, is_lookback: bool) -> str:
+    if model == "local-vol":
+        return "local-vol has no table of parameters: fit it, and pass --posterior."
+    if model not in _MODELS:
+        return str(unknown_name("There is no model", model, _MODELS))
+    if is_lookback and model in _PROCESSES:
+        return f"{model} does not price lookback puts. Use black-scholes or term-structure."
+    return ""
+
+
+def _fourier_prices(
+    table: Table, rows: pd.DataFrame, positions: Ints, model: str, shared: dict[str, Any]
+) -> Floats:
+    process, group = getattr(pricing, _PROCESSES[model]), rows.iloc[positions]
+    values = [_parameter(table, name, model, positions)[positions] for name in process.parameters]
+
+    def integral(name: str, times: Any) -> Floats:
+        return (
+            shared[name].integral(times) if name in shared else group[name].to_numpy(float) * times
+        )
+
+    with table.located(positions):
+        contracts, spot = _contracts(group, False), group["spot"].to_numpy(float)
+        maturity, dividends = contracts.maturity, shared.get("dividends", pricing.Dividends())
+        # Only the forward matters here, so cash dividends come off the spot.
+        for time, amount in zip(dividends.times, dividends.amounts, strict=True):
+            growth = np.exp(integral("rate", time) - integral("dividend_yield", time))
+            spot = spot - (time <= maturity) * amount / growth
+        rates = [integral(name, maturity) / maturity for name in ("rate", "dividend_yield")]
+        return pricing.fourier_prices(
+            contracts, spot, rates[0], rates[1], process, np.column_stack(values)
+        )
 
 
 def _completed(
@@ -56,7 +91,7 @@ def _completed(
     table, rows = contracts.table, contracts.values.reset_index(drop=True)
     table.need("type")
     table.need("maturity", "days", "expiry")
-    defaults = {"dividend_yield": 0.0, "model": model or _MODELS[0]} | dict(facts)
+    defaults: dict[str, Any] = {"dividend_yield": 0.0, "model": model or _MODELS[0]} | dict(facts)
     for name in ("model", "exercise", "spot", "rate", "dividend_yield"):
         option = f" Or pass --{name.replace('_', '-')}."
         if name not in defaults:

@@ -12,7 +12,7 @@ from calib.pricing import SurrogateSource
 from calib.runtime import InputError, unknown_name
 from calib.sampling import SAMPLERS, Sampler, check_sizes
 
-_SECTIONS = ("data", "model", "noise", "carry", "sampler", "sampling", "surrogate")
+_SECTIONS = ("data", "model", "noise", "carry", "sampler", "sampling", "surrogate", "checks")
 _FILE_OPTIONS = ("file", "dividends", "rate", "dividend_yield")
 
 
@@ -40,6 +40,7 @@ class Study:
     sampling: Sampling
     surrogate: SurrogateSource | None
     corrected: bool
+    hold_out: str | None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -63,6 +64,9 @@ def read_study(path: Path, data: Mapping[str, Any], given: Mapping[str, Any]) ->
         carry = from_settings(Carry, sections.get("carry", {}))
         surrogate = _surrogate(_table(sections, "surrogate"), given, path.parent)
         trim = given.pop("trim", _table(sections, "data").pop("trim", None))
+        hold_out = given.pop("hold_out", _table(sections, "checks").pop("hold_out", None))
+        for name in _table(sections, "checks"):
+            raise unknown_name("[checks] has no setting", name, ["hold_out"])
         sampling = from_settings(Sampling, {**_table(sections, "sampling"), **given})
         options = {**_table(sections, "data"), **data}
         if "file" not in options:
@@ -76,11 +80,15 @@ def read_study(path: Path, data: Mapping[str, Any], given: Mapping[str, Any]) ->
         raise InputError(f"{path}: {error}" if is_study else str(error)) from None
     quotes = read_quotes(options.pop("file"), **options)
     noise = noises[0] if noises else None
+    if trim is None:
+        # Models that are to be ranked need the same quotes.
+        trim = not all(model.flexible for model in models)
     return Study(
         [Calibration(model, quotes, noise, carry, trim=trim) for model in models],
         samplers,
         sampling,
         *surrogate,
+        hold_out,
     )
 
 
@@ -97,7 +105,7 @@ def _surrogate(
     choice = given.pop("surrogate", None)
     if choice is None and not section and corrected:
         return None, True
-    recipes = [surrogates.ReducedBasis, surrogates.PaperNetwork]
+    recipes: list[type[surrogates.Recipe]] = [surrogates.ReducedBasis, surrogates.PaperNetwork]
     if choice is None and not section:
         raise InputError("--uncorrected needs --surrogate.")
     if choice is not None and choice not in [recipe.name for recipe in recipes]:

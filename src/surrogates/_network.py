@@ -36,7 +36,7 @@ class Inputs:
         return logged if len(logged.limits) < len(plain.limits) else plain
 
     @classmethod
-    def _fit(cls, rows: Floats, logged: Floats) -> "Inputs":
+    def _fit(cls, rows: Floats, logged: np.ndarray) -> "Inputs":
         values = _in_logs(rows, logged)
         centre, spread = values.mean(axis=0), values.std(axis=0)
         scale = np.where(spread > 1e-12 * np.abs(centre), spread, np.abs(centre) + 1e-3)

@@ -107,7 +107,7 @@ def hidden_layers(n_inputs: int, width: int, depth: int) -> Any:
     """Linear layers with Glorot's initialisation."""
     import torch
 
-    layers = torch.nn.ModuleList(
+    layers: Any = torch.nn.ModuleList(
         torch.nn.Linear(width if i else n_inputs, width) for i in range(depth)
     )
     for layer in layers:

@@ -36,11 +36,13 @@ class Solves:
 
 def moved(market: Market, shifts: Mapping[str, float]) -> Market:
     """`market` with its spot moved by a share of itself, and its curves by these amounts."""
-    curves = (
+    rate, dividend_yield = (
         Curve(curve.times, np.add(curve.rates, shifts.get(name, 0.0)))
         for name, curve in (("rate", market.rate), ("dividend_yield", market.dividend_yield))
     )
-    return Market(market.spot * (1 + shifts.get("spot", 0.0)), *curves, market.dividends)
+    return Market(
+        market.spot * (1 + shifts.get("spot", 0.0)), rate, dividend_yield, market.dividends
+    )
 
 
 def solve_all(

@@ -119,11 +119,11 @@ def _same(a: Market, b: Market) -> bool:
     times = np.union1d(
         [*a.rate.times, *b.rate.times], [*a.dividend_yield.times, *b.dividend_yield.times]
     )
-    terms = (
+    first, second = (
         np.concatenate([m.discount(times), m.growth(times), m.dividends.times, m.dividends.amounts])
         for m in (a, b)
     )
-    return len(a.dividends) == len(b.dividends) and np.allclose(*terms, rtol=1e-8, atol=0)
+    return len(a.dividends) == len(b.dividends) and np.allclose(first, second, rtol=1e-8, atol=0)
 
 
 def load(path: str | Path) -> Surrogate:
@@ -134,9 +134,8 @@ def load(path: str | Path) -> Surrogate:
     try:
         with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get(_KEY)
-            arrays = (
-                {name: file.get_tensor(name).astype(float) for name in file.keys()} if text else {}
-            )  # noqa: SIM118
+            names = file.keys() if text else []
+            arrays = {name: file.get_tensor(name).astype(float) for name in names}
     except (SafetensorError, TypeError):
         raise InputError(f"{path} is not a whole safetensors file.") from None
     if text is None:
@@ -166,8 +165,8 @@ def _restored(facts: dict, arrays: dict[str, Floats]) -> Surrogate:
             raise ValueError(f"its {name} does not fit the other arrays.")
     inputs = Inputs(*(arrays.pop(each.name) for each in fields(Inputs)))
     if market := facts["market"]:
-        curves = (Curve(**market[name]) for name in ("rate", "dividend_yield"))
-        market = Market(market["spot"], *curves, Dividends(**market["dividends"]))
+        rate, dividend_yield = (Curve(**market[name]) for name in ("rate", "dividend_yield"))
+        market = Market(market["spot"], rate, dividend_yield, Dividends(**market["dividends"]))
     network = Network(tanh=bool(facts["tanh"]), **arrays)
     return Surrogate(
         inputs,

@@ -107,7 +107,8 @@ def test_coverage_on_200_simulated_chains():
         )
         prices.append(((priced["price_q05"] < mids) & (mids < priced["price_q95"])).mean())
     print(
-        f"\nparameters {np.mean(parameters):.1%} {np.mean(parameters, axis=0)}, prices {np.mean(prices):.1%}"
+        f"\nparameters {np.mean(parameters):.1%} {np.mean(parameters, axis=0)}, prices "
+        f"{np.mean(prices):.1%}"
     )
     assert 0.85 <= np.mean(parameters) <= 0.95 and 0.85 <= np.mean(prices) <= 0.95
 
@@ -152,8 +153,10 @@ def test_coverage_on_real_spx(spx, kind, least, most):
         groups = scores.groupby(["file", "maturity"])["covered"].agg(quotes="size", coverage="mean")
         found[name] = coverage, width = scores["covered"].mean(), scores["half_width"].median()
         print(
-            f"\n{kind}, {name}: coverage {coverage:.1%} ± {clustered_error(groups):.1%}, half-width {width:.3f}, "
-            f"score {scores['score'].mean():.3f}; by file {scores.groupby('file')['covered'].mean().round(2).tolist()}"
+            f"\n{kind}, {name}: coverage {coverage:.1%} ± "
+            f"{clustered_error(groups):.1%}, half-width {width:.3f}, "
+            f"score {scores['score'].mean():.3f}; by file "
+            f"{scores.groupby('file')['covered'].mean().round(2).tolist()}"
         )
     assert least <= found["default"][0] <= most
     assert kind != "expiries" or found["default"][1] <= max(0.2, found["independent"][1] / 3)
@@ -172,7 +175,8 @@ def test_bare_heston_stays_near_least_squares_and_halves_agree(spx, name):
     )
     overlap = (early["q05"] < late["q95"]) & (late["q05"] < early["q95"])
     print(
-        f"\n{name}: RMSE {100 * found:.2f} is {found / least:.2f} of the least; apart: {list(overlap.index[~overlap])}"
+        f"\n{name}: RMSE {100 * found:.2f} is {found / least:.2f} of the least; apart: "
+        f"{list(overlap.index[~overlap])}"
     )
     assert found <= 1.25 * least and overlap.all()
 

@@ -12,6 +12,7 @@ import pytest
 
 import calib
 from case_studies.cli import main
+from case_studies.studies._simulated_chain import simulated_chain
 from tests import problems
 
 MARKET = ["--rate", "0.03", "--dividend-yield", "0.01"]
@@ -199,7 +200,7 @@ def test_price_takes_mixed_rows_and_facts_from_options(command, tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", ["american", "lookback_european"])
+@pytest.mark.parametrize("name", ["american", "lookback_european", "heston", "bates"])
 def test_price_reproduces_the_reference_tables(command, real_data, name):
     status, out, _ = command("price", real_data / f"reference/{name}.csv")
     table = pd.read_csv(io.StringIO(out))
@@ -243,4 +244,30 @@ def test_lookback_study(command, tmp_path):
     assert table.loc["auto", "converged"] and table.loc["mh", "status"].startswith("not converged")
     assert (
         "gives a closer posterior. We agree." in (tmp_path / "out/lookback/report.html").read_text()
+    )
+
+
+def test_heston_with_a_hold_out(command, tmp_path):
+    simulated_chain([0.025, 2, 0.045, 0.7, -0.7], np.random.default_rng(0)).to_csv(
+        tmp_path / "spx.csv"
+    )
+    words = ["--rate", "0.04", "--dividend-yield", "0.015", "--hold-out", "wings"]
+    status, _, error = command("fit", "spx.csv", "--model", "heston", *words)
+    assert status == 0 and "Held-out wings" in error, error
+    held, draws = (pd.read_csv(tmp_path / f"out/spx/{name}.csv") for name in ("held_out", "draws"))
+    assert (held["type"] == "put").mean() > 0.8 and held["covered"].mean() > 0.6
+    assert list(draws) == ["v0", "kappa", "theta", "xi", "rho"] and len(draws) == 2000
+
+
+@pytest.mark.verify
+def test_chain_study(command, tmp_path):
+    assert command("study", "chain", "--quick")[0] == 0
+    table = pd.read_csv(tmp_path / "out/chain/validation.csv", index_col="model")
+    assert (
+        table.loc["heston", "RMSE, vol points"]
+        < 0.3 * table.loc["black-scholes", "RMSE, vol points"]
+    )
+    assert (
+        table.loc["heston", "interval score"]
+        < table.loc["heston, independent noise", "interval score"]
     )

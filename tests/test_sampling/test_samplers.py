@@ -165,7 +165,9 @@ def test_ctrl_c_stops_and_returns_nothing(problem, sampler):
 def test_refusals_name_the_way_out(problem):
     with pytest.raises(calib.InputError, match="Did you mean 'nuts'"):
         problem.fit("nut")
-    with pytest.raises(calib.InputError, match="NUTS has no parameter 'tuen'. Did you mean 'tune'"):
+    with pytest.raises(
+        calib.InputError, match=r"NUTS has no parameter 'tuen'. Did you mean 'tune'"
+    ):
         calib.NUTS(tuen=3)
     with pm.Model(), pytest.raises(calib.InputError, match="continuous"):
         pm.Poisson("count", 3)

@@ -181,7 +181,7 @@ def test_pymc_samples_a_surrogate_on_two_cores(problem, trained, context):
 
 
 def test_delayed_acceptance_without_a_surrogate_is_refused(problem):
-    with pytest.raises(calib.InputError, match="needs a surrogate.*auto or nuts"):
+    with pytest.raises(calib.InputError, match=r"needs a surrogate.*auto or nuts"):
         problem.fit("delayed-acceptance")
 
 

@@ -227,7 +227,8 @@ def learn(places: Places, errors: Floats, tangents: Floats) -> tuple[Floats, Flo
 
     def cost(z: Floats) -> float:
         settings = centre + _PRIOR_SPREADS * z
-        return 0.5 * z @ z - sum(Field(settings, own).evidence(columns) for own, columns in blocks)
+        evidence = sum(Field(settings, own).evidence(columns) for own, columns in blocks)
+        return float(0.5 * z @ z - evidence)
 
     z, root = _minimum(cost, len(centre))
     others = np.random.default_rng(0).standard_normal((12, len(z))) @ root.T

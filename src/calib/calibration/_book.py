@@ -1,6 +1,6 @@
 """The contracts that a calibration prices, and what is known about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -87,8 +87,8 @@ class Book:
             ladder, maturity = np.geomspace(0.01, 3.0, 120), contracts.maturity
             curves = self.market.rate, self.market.dividend_yield
             terms = (contracts.spot, contracts.running_max, maturity)
-            rates = (curve.integral(maturity) / maturity for curve in curves)
-            prices = european_lookback_price(*terms, *rates, ladder[:, None])
+            rate, dividend_yield = (curve.integral(maturity) / maturity for curve in curves)
+            prices = european_lookback_price(*terms, rate, dividend_yield, ladder[:, None])
             gaps = np.abs(prices - self.quoted[-len(contracts) :])
             implied[-len(contracts) :] = ladder[gaps.argmin(axis=0)]
         return np.where(np.isnan(implied), np.nanmedian([*implied, 0.3]), implied)
@@ -123,7 +123,7 @@ class Book:
     def central_volatility(self, maturity: Floats | None = None) -> Floats:
         """The quotes' volatility at the money at each `maturity`, or their median one."""
         if maturity is None:
-            return np.median(self._central_by_expiry)
+            return np.array(np.median(self._central_by_expiry))
         return np.interp(maturity, self.expiries, self._central_by_expiry)
 
     def operators(
@@ -246,7 +246,10 @@ class PriceMatrix:
     def central_volatility(self, maturity: Floats | None = None) -> Floats:
         """From the price at the running maximum today, which is near 0.8 σ √T."""
         today = self.values.reshape(-1, self.grid.nodes or 100)[-1, 0]
-        return np.full(np.shape(maturity), max(today / (0.8 * self.grid.maturity**0.5), 0.02))
+        return np.full(
+            () if maturity is None else maturity.shape,
+            max(today / (0.8 * self.grid.maturity**0.5), 0.02),
+        )
 
     def operators(
         self, model: "Model", carry: "Carry", around: Floats, resolution: float
@@ -261,7 +264,8 @@ class PriceMatrix:
 
     def scales(self, book: Book | None = None, volatilities: Floats | None = None) -> Scales:
         unknown = np.full(len(book or self), np.nan)
-        return Scales(*[unknown] * 8, 1.0)  # type: ignore[call-arg]
+        arrays = {field.name: unknown for field in fields(Scales) if field.name != "level"}
+        return Scales(**arrays, level=1.0)
 
 
 type Data = Book | PriceMatrix

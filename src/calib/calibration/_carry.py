@@ -92,7 +92,7 @@ class Carry(Choice):
         }
         variables = []
         for name in self.names:
-            dims = ()
+            dims: tuple[str, ...] = ()
             if name in labels:
                 dim, times = labels[name]
                 pm.modelcontext(None).add_coord(dim, np.round(times, 4))

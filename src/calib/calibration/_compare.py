@@ -99,7 +99,11 @@ def compare(
     first = next(iter(several.values()), problem)
     for name, other in several.items():
         same = np.array_equal(other.data.quoted, first.data.quoted)
-        require(same, "LOO needs the same quotes under every model, and {} has others.", name)
+        require(
+            same,
+            "LOO needs the same quotes under every model, and {} has others. Give all one `trim`.",
+            name,
+        )
 
     require(surrogate is None or isinstance(first, Calibration), "Put the surrogate in your model.")
     if isinstance(first, Calibration):

@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from calib.bayes import Discrepancy, Gaussian, Noise, Prior, StudentT
 from calib.pricing import (
@@ -74,12 +75,11 @@ def named[T](kind: str, value: Any, choices: Sequence[type[T]]) -> T:
 
 def from_settings[T](cls: type[T], settings: Any) -> T:
     """A dataclass from a table of its settings, each checked against the field's type."""
-    from pydantic import ConfigDict, TypeAdapter, ValidationError
-
     if not isinstance(settings, Mapping):
         raise InputError(f"{cls.__name__} takes a table of settings, not {settings!r}.")
     known = {field.name: field for field in fields(cls)}  # type: ignore[arg-type]
-    values, faults = {}, []
+    values: dict[str, Any] = {}
+    faults = []
     for name, value in settings.items():
         if name not in known:
             faults.append(str(unknown_name(f"{cls.__name__} has no parameter", name, known)))
@@ -91,10 +91,7 @@ def from_settings[T](cls: type[T], settings: Any) -> T:
             values[name] = _prior(name, dict(value))
         else:
             try:
-                config = ConfigDict(arbitrary_types_allowed=True)
-                values[name] = TypeAdapter(list[known[name].type], config=config).validate_python(  # type: ignore[misc]
-                    [value]
-                )[0]
+                values[name] = _validated(known[name].type, value)
             except ValidationError:
                 faults.append(f"The {name} of {cls.__name__} cannot be {value!r}.")
     needed = [
@@ -106,6 +103,13 @@ def from_settings[T](cls: type[T], settings: Any) -> T:
     if faults:
         raise InputError(" ".join(faults))
     return cls(**values)
+
+
+def _validated(kind: Any, value: Any) -> Any:
+    # In a list, because pydantic takes no configuration for a bare dataclass.
+    listed: Any = list[kind]
+    config = ConfigDict(arbitrary_types_allowed=True)
+    return TypeAdapter(listed, config=config).validate_python([value])[0]
 
 
 def _prior(name: str, settings: dict[str, Any]) -> Prior:

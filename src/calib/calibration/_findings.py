@@ -127,7 +127,8 @@ def _premia(fit: "Fit") -> list[Finding]:
         return []
     detail = (
         f"{fit.problem.model.name} prices European options, so each American quote had its premium "
-        f"removed by the PDAS solver, at its own implied volatility. The largest is {premia.max():.3g}."
+        "removed by the PDAS solver, at its own implied volatility. The largest is "
+        f"{premia.max():.3g}."
     )
     return [Finding("note", "Early exercise is approximated.", detail)]
 
@@ -173,6 +174,6 @@ def _surrogate(fit: "Fit") -> list[Finding]:
         payback = f"{times}: the exact solver is faster for this problem."
     else:
         fits = int(np.ceil(offline / (exact - online)))
-        payback = f"{times}, so {offline:.2g} s of training pays for itself after {fits:,} fit{'s' * (fits > 1)}."
+        payback = f"{times}, so {offline:.2g} s of training pays for itself with fit {fits:,}."
         payback += " For this one fit the exact solver is faster." * (fits > 1)
     return [Finding("note", "Surrogate, corrected by exact solves.", f"{error}. {payback}")]

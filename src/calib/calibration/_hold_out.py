@@ -114,8 +114,10 @@ class HoldOut:
         found, unit = self.summary, "vol points" if "implied_vol_q05" in self.quotes else "in price"
         detail = (
             f"90% intervals hold {found['coverage']:.0%} ± {found['coverage_error']:.0%} of "
-            f"{found['quotes']:,} quotes, at a median half-width of {found['half_width']:.2g} {unit}. "
-            f"The worst expiry, at {found['worst_maturity']:.3g} years, has {found['worst_coverage']:.0%}."
+            f"{found['quotes']:,} quotes, at a median half-width of "
+            f"{found['half_width']:.2g} {unit}. "
+            f"The worst expiry, at {found['worst_maturity']:.3g} years, has "
+            f"{found['worst_coverage']:.0%}."
         )
         if found["largest_shifts"]:
             name, shift = max(found["largest_shifts"].items(), key=lambda item: item[1])
@@ -168,12 +170,8 @@ def hold_out(
             predicted = predicted.rename(columns={"implied_vol": "predicted_vol"})
             parts.append(rows.table.join(predicted).assign(fold=name))
             # Vectors whose length follows the quotes are not comparable entry by entry.
-            same = [
-                k
-                for k, v in fit.idata["posterior"].data_vars.items()
-                if k in refit.idata["posterior"]
-                and v.shape[2:] == refit.idata["posterior"][k].shape[2:]
-            ]
+            before, after = (each.idata["posterior"].data_vars for each in (fit, refit))
+            same = [k for k in before if k in after and before[k].shape[2:] == after[k].shape[2:]]
             moved = (refit.summary["mean"] - whole["mean"]) / whole["sd"]
             shifts[name] = moved[moved.index.str.split("[").str[0].isin(same)].dropna()
             converged &= refit.diagnostics.converged

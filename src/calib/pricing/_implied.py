@@ -50,7 +50,8 @@ def _invert(prices: Floats, contracts: Contracts, market: Market, guess: Floats)
         market.forward(maturity), contracts.strike, maturity, guess, market.discount(maturity)
     )[rows]
     low, high = np.zeros(len(rows)), np.full(len(rows), MAX_VOLATILITY)
-    sigma, last_sigma, last_error = guess[rows], np.nan, np.nan
+    sigma = guess[rows]
+    last_sigma = last_error = np.full(len(rows), np.nan)
     for _ in range(_ROUNDS):
         if not len(rows):
             break
@@ -66,7 +67,6 @@ def _invert(prices: Floats, contracts: Contracts, market: Market, guess: Floats)
         done = np.abs(proposed - sigma) < _VOLATILITY_TOLERANCE
         found = done & (proposed < MAX_VOLATILITY - 1e-3)
         implied[rows[found]] = proposed[found]
-        rows, low, high, slope, last_sigma, last_error, sigma = (
-            column[~done] for column in (rows, low, high, slope, sigma, error, proposed)
-        )
+        rows, low, high, slope = rows[~done], low[~done], high[~done], slope[~done]
+        last_sigma, last_error, sigma = sigma[~done], error[~done], proposed[~done]
     return implied

@@ -70,7 +70,9 @@ class Curve:
     def integral(self, time: ArrayLike) -> Floats:
         """The zero rate to `time`, multiplied by `time`."""
         times = np.array([0.0, *self.times])
-        inside = np.interp(time, times, times * np.array([0.0, *self.rates]))
+        inside = np.interp(
+            np.asarray(time, dtype=float), times, times * np.array([0.0, *self.rates])
+        )
         return inside + self.rates[-1] * np.maximum(np.subtract(time, times[-1]), 0.0)
 
 

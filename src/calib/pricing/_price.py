@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from calib.runtime import InputError
 
-from ._basis import Polynomial
 from ._contracts import Contracts, LookbackContracts
 from ._listed.constant import TOLERANCE, american_price
 from ._listed.operator import ListedOptions
@@ -41,7 +40,7 @@ def price(
         A `Surface`, or a declared model that has one.
     """
     surface = volatility.surface if volatility else Surface()
-    constant = surface == Surface(Polynomial(0))
+    constant = surface == Surface()
     if constant:
         check_volatility(weights)
     weights = surface.checked(weights, contracts.maturity.max())

@@ -12,6 +12,8 @@ from ._basis import Basis, Polynomial, Spline
 from ._market import check_volatility
 from ._types import Floats
 
+CONSTANT = Polynomial(0)
+
 
 @dataclass(frozen=True)
 class Moneyness:
@@ -40,7 +42,7 @@ class Moneyness:
     def position(self, log_moneyness: ArrayLike, time: ArrayLike) -> Floats:
         """The place among the knots, from 0 up to but not including ``size - 3``."""
         low, high = np.arcsinh([self.low, self.high])
-        along = (np.arcsinh(log_moneyness / self.deviation(time)) - low) / (high - low)
+        along = (np.arcsinh(np.divide(log_moneyness, self.deviation(time))) - low) / (high - low)
         return np.clip(along, 0.0, 1.0 - 1e-12) * (self.size - 3)
 
     def centres(self) -> Floats:
@@ -62,7 +64,7 @@ class Surface:
     Operators take the weights flattened, time first.
     """
 
-    basis: Basis = Polynomial(0)
+    basis: Basis = CONSTANT
     moneyness: Moneyness | None = None
 
     @property

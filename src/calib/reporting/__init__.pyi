@@ -7,6 +7,7 @@ from ._axes import label as label
 from ._axes import legend as legend
 from ._axes import panels as panels
 from ._comparison_report import add_comparison as add_comparison
+from ._comparison_report import add_ranking as add_ranking
 from ._comparison_report import comparison_findings as comparison_findings
 from ._comparison_report import comparison_report as comparison_report
 from ._comparison_report import simulation_report as simulation_report

@@ -1,5 +1,7 @@
 """The reports of a comparison and of a simulation check."""
 
+import pandas as pd
+
 from calib.calibration import Comparison, SimulationCheck
 from calib.runtime import Finding
 
@@ -92,6 +94,18 @@ def add_comparison(page: Page, comparison: Comparison) -> None:
         page.figure(*figures.autocorrelations(runs, names))
 
 
+def add_ranking(page: Page, ranking: pd.DataFrame) -> None:
+    """Add a section with the table of `rank_models`."""
+    page.section("Models by leave-one-out cross-validation")
+    page.table(
+        ranking,
+        "elpd is the log predictive density of quotes left out one at a time: higher is "
+        "better. A difference under twice its standard error is not telling, and the estimate "
+        "is unreliable for quotes with a high Pareto k.",
+        dict.fromkeys(["elpd", "se", "difference", "difference_se", "p"], ",.1f"),
+    )
+
+
 def comparison_report(
     comparison: Comparison, subtitle: str = "", command: str | None = None
 ) -> Page:
@@ -100,14 +114,7 @@ def comparison_report(
     page.section("Samplers")
     add_comparison(page, comparison)
     if comparison.models is not None:
-        page.section("Models")
-        page.table(
-            comparison.models,
-            "elpd is the log predictive density of quotes left out one at a time: higher is "
-            "better. A difference under twice its standard error is not telling, and the estimate "
-            "is unreliable for quotes with a high Pareto k.",
-            dict.fromkeys(["elpd", "se", "difference", "difference_se", "p"], ",.1f"),
-        )
+        add_ranking(page, comparison.models)
     if command:
         page.section("How to rerun it")
         page.code(command)

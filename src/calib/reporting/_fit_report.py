@@ -11,6 +11,7 @@ from calib.calibration import (
     Book,
     Diffusion,
     Fit,
+    HoldOut,
     against_prior,
     quality,
     versions,
@@ -52,14 +53,18 @@ _QUALITY_FORMATS = {
 }
 
 
-def fit_report(fit: Fit, command: str | None = None) -> Page:
+def fit_report(fit: Fit, command: str | None = None, held_out: HoldOut | None = None) -> Page:
     """The report of a fit, which opens with its verdict. `command` is how to run it again."""
     page = Page(*_titles(fit), fit.findings)
+    if held_out:
+        page.findings.insert(2, held_out.finding())
     _parameters(page, fit)
     if isinstance(fit.problem.model, Diffusion):
         page.section("Volatility")
         page.figure(*_model_figures.volatility(fit))
     _quotes(page, fit)
+    if held_out:
+        _held_out(page, held_out)
     if isinstance(fit.problem.model, Diffusion) and (drawn := _model_figures.boundary(fit)):
         page.section("Exercise boundary")
         page.figure(*drawn)
@@ -138,6 +143,35 @@ def _quotes(page: Page, fit: Fit) -> None:
     page.table(table, "Errors are those of the bare model's posterior mean.", _QUALITY_FORMATS)
     page.figure(*_quote_figures.by_expiry(fit))
     page.figure(*_quote_figures.errors(fit))
+
+
+def _held_out(page: Page, held: HoldOut) -> None:
+    page.section(f"Held-out {held.kind}")
+    names = {
+        "maturity": "years",
+        "half_width": "median half-width",
+        "interval_score": "interval score",
+    }
+    formats = {
+        "years": ".3f",
+        "coverage": ".0%",
+        "median half-width": ".3g",
+        "interval score": ".3g",
+    }
+    page.table(
+        held.by("maturity").reset_index().rename(columns=names),
+        "Each quote was predicted by a fit that had not seen it. Widths are in vol points, or for "
+        "lookbacks in price. The interval score is the width plus 20 times any miss: "
+        "lower is better.",
+        formats,
+    )
+    shifts = held.shifts[held.shifts.abs().max().nlargest(8).index]
+    if not shifts.empty:
+        page.table(
+            shifts.rename_axis("left out").reset_index(),
+            "How far the posterior means move, in the full fit's standard deviations.",
+            dict.fromkeys(shifts, "+.1f"),
+        )
 
 
 def _diagnostics(page: Page, fit: Fit) -> None:

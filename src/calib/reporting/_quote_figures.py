@@ -71,6 +71,9 @@ def errors(fit: Fit) -> Drawn:
         else:
             ends = rows["x"], gaps["price_q05"], gaps["price_q95"]
             panel.vlines(*ends, color=MODEL, alpha=0.4, label="90% interval for the mid")
+        if fit.problem.noise.learns:
+            expected = rows["price"] - rows["mid"]
+            panel.plot(rows["x"], expected, color=ACCENT, lw=0.8, label="with the discrepancy")
         panel.axhline(0, color=DATA, linewidth=0.6)
         panel.plot(rows["x"], gaps["model_price"], ".", color=MODEL, ms=3.5, label="bare model")
         label(panel, title, _x_label(is_lookback), "price less mid")

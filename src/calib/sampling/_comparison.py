@@ -16,7 +16,8 @@ from ._sampler import Sampler
 from ._target import Target
 
 _COLUMNS = (
-    "sampler ess_bulk r_hat solves seconds ess_tail divergences pareto_k weighted_ess setup_seconds "
+    "sampler ess_bulk r_hat solves seconds ess_tail divergences pareto_k weighted_ess "
+    "setup_seconds "
     "ess_per_second ess_per_solve distance exact converged rank method status"
 )
 _QUANTILES = (np.arange(200) + 0.5) / 200

@@ -89,8 +89,9 @@ def _pilot(job: Job, fast: Target, frames: list[Frame]) -> tuple[float, float]:
     pairs = zip(fast.operators, thetas, strict=True)
     covered = np.all([op.covers(rows) for op, rows in pairs if isinstance(op, StandIn)], axis=0)
     # A point that the exact operator cannot price is no part of the posterior.
-    missed = job.target.logp_batch(points[~covered][:16], job.cores) if not covered.all() else []
-    outside = (1 - covered.mean()) * (np.isfinite(missed).mean() if len(missed) else 0.0)
+    outside = 1 - covered.mean()
+    if outside:
+        outside *= np.isfinite(job.target.logp_batch(points[~covered][:16], job.cores)).mean()
     points = points[covered][:_PILOT_SOLVES]
     if len(points) < 8:
         return outside, np.inf
@@ -102,7 +103,8 @@ def run_with_surrogates(sampler: Sampler, job: Job, corrected: bool) -> Outcome:
     """Run `sampler` on a job whose target holds surrogates."""
     target = job.target
     stand_ins = [op for op in target.operators if isinstance(op, StandIn)]
-    trainings, told = [op.training for op in stand_ins], []
+    trainings = [op.training for op in stand_ins]
+    told: list[str] = []
     has_exact = all(op.exact is not None for op in stand_ins)
     corrected = (corrected or sampler.corrects_surrogates) and has_exact
     exact = target.with_operators([getattr(op, "exact", None) or op for op in target.operators])
@@ -192,7 +194,8 @@ def _run_corrected(sampler: Sampler, job: Job, exact: Target) -> tuple[Run, dict
         k: v[:, ::extra].ravel()[chosen].reshape(points.shape[:2]) for k, v in run.stats.items()
     }
     told = (
-        f"The sampler ran on the surrogate. {is_new.sum():,} exact solves then reweighted its draws, "
+        f"The sampler ran on the surrogate. {is_new.sum():,} exact solves then "
+        "reweighted its draws, "
         f"with efficiency {efficiency:.0%} and Pareto k {pareto_k:.2f}."
     )
     result = replace(

@@ -39,7 +39,8 @@ class DelayedAcceptance(Sampler):
         if (exact := job.exact) is None:
             raise InputError("Delayed acceptance needs the exact operator to correct against.")
         frame, steps = job.frame(), self.tune + self.draws(job)
-        done, stopped = np.zeros(job.chains, dtype=int), []
+        done = np.zeros(job.chains, dtype=int)
+        stopped: list[bool] = []
 
         def run_chain(task: tuple[int, Floats, np.random.Generator]) -> tuple[Floats, Floats]:
             chain, z, rng = task
@@ -72,7 +73,7 @@ type _State = tuple[Floats, float, Floats]
 
 
 def _move(job: Job, frame: Frame, state: _State, rng: np.random.Generator) -> _State:
-    """One Hamiltonian move. The frame is near standard normal, so a quarter turn forgets the start."""
+    """One Hamiltonian move. In a standard normal frame, a quarter turn forgets the start."""
     z, logp, gradient = state
     momentum = rng.standard_normal(len(z))
     energy = 0.5 * momentum @ momentum - logp

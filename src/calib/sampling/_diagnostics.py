@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ MAX_DIVERGENT_SHARE = 0.01
 MIN_APPROXIMATION_EFFICIENCY = 0.5
 
 
-def columns(posterior: xr.Dataset | xr.DataTree) -> tuple[list[str], Floats]:
+def columns(posterior: Any) -> tuple[list[str], Floats]:
     """Every scalar of the posterior: its label, and its draws as (chains, draws, scalars)."""
     labels, blocks = [], []
     for name, variable in posterior.data_vars.items():
@@ -56,7 +57,7 @@ def resampled_ess(flat: Floats) -> Floats:
     shares = np.diff(firsts, append=len(flat)) / len(flat)
     ranks = (np.argsort(np.argsort(flat, axis=0, kind="stable"), axis=0)[firsts] + 0.5) / len(flat)
 
-    def ess(values: Floats) -> Floats:
+    def ess(values: np.ndarray) -> Floats:
         squares = (values - shares @ values) ** 2
         with np.errstate(invalid="ignore"):
             return shares @ squares / (shares**2 @ squares)

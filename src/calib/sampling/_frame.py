@@ -15,7 +15,7 @@ from ._target import Target
 
 
 def bounded_variables(target: Target) -> dict[str, int]:
-    """The free variables that PyMC maps to the line entry by entry, and how many bounds each has."""
+    """The free variables that PyMC maps to the line entry by entry, and their counts of bounds."""
     from pymc.logprob import transforms
 
     counts = {}

@@ -206,7 +206,7 @@ class Graphs:
 
     @cached_property
     def quantiles(self) -> Callable[..., Any] | None:
-        """``(*rows of probabilities) -> rows of each value``, for independent priors that allow it."""
+        """``(*rows of probabilities) -> rows of each value``, if the priors allow it."""
         if any(set(self.free) & set(ancestors(rv.owner.inputs)) for rv in self.free):
             return None
         try:

@@ -94,7 +94,7 @@ def climb(
             damping *= 0.1 if logp > here.logp else 8.0
             if damping > 1e8 * values.max():
                 # Stuck at a kink or at the edge of the support: as near as one can get.
-                return _mode_at(here, scales, 0.5 * along @ (along / values) < 1.0)
+                return _mode_at(here, scales, bool(0.5 * along @ (along / values) < 1.0))
         for mode in known:
             if mode.distance(point) ** 2 < 4 + 2 * target.size and logp < mode.logp + 1:
                 return mode

@@ -76,7 +76,8 @@ class NUTS(Sampler):
                 blocking=False,
             )
 
-        waiting, running, finished = list(range(job.chains)), {}, {}
+        waiting, finished = list(range(job.chains)), {}
+        running: dict[int, Any] = {}
         with progress("Sampling with NUTS", job.chains * (draws + self.tune)) as advance:
             try:
                 while waiting or running:

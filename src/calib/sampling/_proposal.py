@@ -17,7 +17,7 @@ _MOST_FLIPS = 4
 _LEAST_SHARE = 0.3
 
 
-def kish(weights: Floats) -> float:
+def kish(weights: np.ndarray) -> float:
     """The effective number of draws that carry these weights or counts."""
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 

@@ -51,9 +51,9 @@ def as_sampler(sampler: str | Sampler) -> Sampler:
 
 def check_sizes(draws: int | None, chains: int, cores: int | None) -> None:
     """Refuse numbers of draws, chains or cores that cannot work."""
-    require(draws is None or draws >= 4, "A chain needs at least 4 draws, not {}.", draws)
+    require(draws is None or draws >= 4, f"A chain needs at least 4 draws, not {draws}.")
     require(chains >= 1, "There must be at least one chain, not {}.", chains)
-    require(cores is None or cores >= 1, "There must be at least one core, not {}.", cores)
+    require(cores is None or cores >= 1, f"There must be at least one core, not {cores}.")
     require((draws or 1) * chains <= MAX_DRAWS, f"The limit is {MAX_DRAWS:,} draws in all.")
 
 

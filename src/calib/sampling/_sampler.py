@@ -22,7 +22,7 @@ _WIDEST = 0.35
 class Job:
     """A request for `chains` × `draws` draws from `target`. Left out, `draws` suits the sampler.
 
-    If `target` holds surrogates, `exact` is the same posterior with the operators that they replace.
+    If `target` holds surrogates, `exact` is the same posterior with the exact operators.
     """
 
     target: Target

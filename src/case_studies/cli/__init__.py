@@ -22,7 +22,7 @@ app.command()(_allocate.allocate)
 
 
 def _with_default_surrogate(words: list[str]) -> list[str]:
-    """Typer has no option whose value may be left out, so a bare --surrogate gets its value here."""
+    """Typer has no option whose value may be left out, so a bare --surrogate gets one here."""
     following = [*words[1:], "--"]
     return [
         "--surrogate=reduced-basis" if word == "--surrogate" and after.startswith("--") else word

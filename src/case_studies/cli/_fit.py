@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ._options import QUOTES, _option, with_options
+from ._options import QUOTES, option, with_options
 from ._results import Overwrite, command_line, finish
 
 if TYPE_CHECKING:
@@ -20,35 +20,39 @@ Out = Annotated[
 
 
 _RUN = {
-    "noise": _option(str, "NAME", "discrepancy (the default for a chain), gaussian or student-t."),
-    "trim": _option(
+    "noise": option(str, "NAME", "discrepancy (the default for a chain), gaussian or student-t."),
+    "trim": option(
         bool,
         None,
         "Leave out far wings and the last days.  [default: unless local-vol]",
         "--trim/--no-trim",
     ),
-    "surrogate": _option(
+    "surrogate": option(
         str,
         "[NAME|FILE]",
         "Sample through a network: reduced-basis (if given alone), paper, or a saved one.",
     ),
-    "uncorrected": _option(
+    "uncorrected": option(
         bool, None, "Keep the surrogate's own posterior, as the paper does.", "--uncorrected"
     ),
-    "draws": _option(int, "N", "Draws in each chain.  [default: 500]"),
-    "chains": _option(int, "N", "[default: 4]"),
-    "cores": _option(int, "N", "[default: all]"),
-    "seed": _option(int, "N", "The same seed gives the same draws.  [default: 0]"),
+    "draws": option(int, "N", "Draws in each chain.  [default: 500]"),
+    "chains": option(int, "N", "[default: 4]"),
+    "cores": option(int, "N", "[default: all]"),
+    "seed": option(int, "N", "The same seed gives the same draws.  [default: 0]"),
 }
 _MODELS = "black-scholes, term-structure, local-vol, heston, bates, merton or variance-gamma."
-_SAMPLERS = "auto, importance, nuts, smc, demetropolis, slice, mh, mh-whitened, laplace, advi or delayed-acceptance."
+_SAMPLERS = (
+    "auto, importance, nuts, smc, demetropolis, slice, mh, mh-whitened, laplace, advi or "
+    "delayed-acceptance."
+)
 _FIT = {
-    "model": _option(str, "NAME", _MODELS),
-    "sampler": _option(str, "NAME", f"{_SAMPLERS}  [default: auto]"),
+    "model": option(str, "NAME", _MODELS),
+    "sampler": option(str, "NAME", f"{_SAMPLERS}  [default: auto]"),
+    "hold_out": option(str, "strikes|expiries|wings", "Refit without these, and predict them."),
 } | _RUN
 _COMPARE = {
-    "model": _option(str, "A,B", f"{_MODELS} Several are ranked by LOO.", "--model", "--models"),
-    "sampler": _option(str, "A,B", f"{_SAMPLERS}  [default: auto,nuts]", "--samplers"),
+    "model": option(str, "A,B", f"{_MODELS} Several are ranked by LOO.", "--model", "--models"),
+    "sampler": option(str, "A,B", f"{_SAMPLERS}  [default: auto,nuts]", "--samplers"),
 } | _RUN
 
 
@@ -62,11 +66,11 @@ def fit(
 ) -> None:
     """Calibrate a model to option quotes.
 
-    Writes report.html, posterior.nc, fitted.csv, left_out.csv and summary.json; with a
-    surrogate, surrogate.safetensors too.
+    Writes report.html, posterior.nc, draws.csv, fitted.csv, left_out.csv and summary.json; and if
+    asked for, held_out.csv and surrogate.safetensors.
     """
     import calib
-    from calib.calibration import FILE_NAME
+    from calib.calibration import FILE_NAME, check_hold_out
     from calib.market import write_csv
     from calib.runtime import check_destination, progress
     from case_studies._study_file import read_study
@@ -77,18 +81,29 @@ def fit(
         if "," in given.get(name, ""):
             raise calib.InputError(f"A fit takes one {name}. For several, use calib compare.")
     study = read_study(source, data, given)
+    if study.hold_out:
+        check_hold_out(study.problems[0], study.hold_out)
     with calib.showing_progress():
-        result = study.problems[0].fit(*study.samplers[:1], **study.settings)
+        result, sampling = (
+            study.problems[0].fit(*study.samplers[:1], **study.settings),
+            study.sampling,
+        )
+        held = None
+        if study.hold_out:
+            held = calib.hold_out(result, study.hold_out, seed=sampling.seed, cores=sampling.cores)
         with progress("Writing the report"):
-            page = calib.fit_report(result, command_line())
-    files = {
+            page = calib.fit_report(result, command_line(), held)
+    files: dict[str, Any] = {
         FILE_NAME: result.save,
         "fitted.csv": partial(write_csv, result.fitted.dropna(axis=1, how="all")),
         "left_out.csv": partial(write_csv, result.problem.left_out),
+        "draws.csv": partial(write_csv, result.draws()),
     }
+    if held:
+        files["held_out.csv"] = partial(write_csv, held.scores.dropna(axis=1, how="all"))
     if len(result.stand_ins) == 1:
         files["surrogate.safetensors"] = vars(result.stand_ins[0])["surrogate"].save
-    finish(out, overwrite, page, summary_of(result), files)
+    finish(out, overwrite, page, summary_of(result) | {"hold_out": held and held.summary}, files)
 
 
 def summary_of(fit: "Fit") -> dict[str, Any]:

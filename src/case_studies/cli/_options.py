@@ -19,41 +19,42 @@ import typer
 type Command = Callable[..., None]
 
 
-def _option(kind: Any, metavar: str | None, help: str, *flags: str) -> Any:
+def option(kind: Any, metavar: str | None, help: str, *flags: str) -> Any:
+    """The annotation of an option in a group."""
     return Annotated[kind | None, typer.Option(*flags, metavar=metavar, help=help)]
 
 
 TABLE = {
-    "columns": _option(
+    "columns": option(
         list[str], "OURS=THEIRS", "What the file calls one of our columns. Repeatable.", "--column"
     ),
-    "date_order": _option(str, "dmy|mdy|ymd", "How to read a date such as 03/04/2026."),
-    "decimal": _option(str, "point|comma", "The decimal mark, for a number such as 1,234."),
-    "sheet": _option(str, "NAME", "The sheet of a workbook to read."),
+    "date_order": option(str, "dmy|mdy|ymd", "How to read a date such as 03/04/2026."),
+    "decimal": option(str, "point|comma", "The decimal mark, for a number such as 1,234."),
+    "sheet": option(str, "NAME", "The sheet of a workbook to read."),
 }
 FACTS = {
-    "date": _option(str, "DATE", "When the options were quoted, with or without a time."),
-    "spot": _option(float, "PRICE", "The underlying's price."),
-    "rate": _option(str, "RATE|FILE", "Continuous interest rate, such as 0.043, or a curve."),
-    "dividend_yield": _option(str, "RATE|FILE", "Continuous yield, or a curve."),
-    "dividends": _option(str, "FILE", "Cash dividends: a table of ex_date and amount."),
-    "exercise": _option(str, "american|european", "The options' exercise style."),
+    "date": option(str, "DATE", "When the options were quoted, with or without a time."),
+    "spot": option(float, "PRICE", "The underlying's price."),
+    "rate": option(str, "RATE|FILE", "Continuous interest rate, such as 0.043, or a curve."),
+    "dividend_yield": option(str, "RATE|FILE", "Continuous yield, or a curve."),
+    "dividends": option(str, "FILE", "Cash dividends: a table of ex_date and amount."),
+    "exercise": option(str, "american|european", "The options' exercise style."),
 }
 CHAIN = {
-    "expiry": _option(str, "DATE", "The expiry, for a file that does not name it."),
-    "settlement": _option(str, "open|close", "When options settle on their expiry day."),
-    "underlying": _option(str, "NAME", "The underlying to take, in a file of several."),
-    "futures": _option(bool, None, "The underlying is a futures contract.", "--futures"),
-    "coin": _option(bool, None, "Prices are in units of the underlying.", "--coin/--no-coin"),
-    "strike_scale": _option(float, "FACTOR", "What the file's strikes were multiplied by."),
+    "expiry": option(str, "DATE", "The expiry, for a file that does not name it."),
+    "settlement": option(str, "open|close", "When options settle on their expiry day."),
+    "underlying": option(str, "NAME", "The underlying to take, in a file of several."),
+    "futures": option(bool, None, "The underlying is a futures contract.", "--futures"),
+    "coin": option(bool, None, "Prices are in units of the underlying.", "--coin/--no-coin"),
+    "strike_scale": option(float, "FACTOR", "What the file's strikes were multiplied by."),
 }
 FILTERS = {
-    "expiries": _option(str, "monthly|DATE,...", "Keep third Fridays, or these expiries."),
-    "min_maturity": _option(float, "YEARS", "Keep options with at least this long left."),
-    "max_maturity": _option(float, "YEARS", "Keep options with at most this long left."),
-    "min_moneyness": _option(float, "RATIO", "Keep strikes from this multiple of the forward."),
-    "max_moneyness": _option(float, "RATIO", "Keep strikes up to this multiple of the forward."),
-    "max_deviations": _option(
+    "expiries": option(str, "monthly|DATE,...", "Keep third Fridays, or these expiries."),
+    "min_maturity": option(float, "YEARS", "Keep options with at least this long left."),
+    "max_maturity": option(float, "YEARS", "Keep options with at most this long left."),
+    "min_moneyness": option(float, "RATIO", "Keep strikes from this multiple of the forward."),
+    "max_moneyness": option(float, "RATIO", "Keep strikes up to this multiple of the forward."),
+    "max_deviations": option(
         float, "COUNT", "Keep strikes within this many standard deviations.  [default: 3.5]"
     ),
 }

@@ -37,7 +37,8 @@ def run(data: Path | None, quick: bool, seed: int) -> Outcome:
     page.text(
         "The whole 151 × 100 matrix of a one-year American lookback put is observed with Gaussian "
         "noise. Example 1 has σ(t) = w · 0.3 eᵗ, and example 2 has σ(t) = w₀ + w₁ t + w₂ 3⁻ᵗ. The "
-        "prior is ln w ~ N(−1.8, 0.1). The paper prints a noise of 0.012, which may stand for 0.01²."
+        "prior is ln w ~ N(−1.8, 0.1). The paper prints a noise of 0.012, which may "
+        "stand for 0.01²."
     )
     page.table(
         recovery, "Posteriors by the default sampler.", {"sd": ".2g", "error in sds": "+.1f"}
@@ -82,7 +83,7 @@ def _recovery_finding(recovery: pd.DataFrame) -> Finding:
 def _walk_finding(comparison: calib.Comparison) -> Finding:
     walk = comparison.table.set_index("sampler").loc["mh"]
     claim = "The paper samples example 2 by a random walk."
-    detail = f"At its settings, R-hat is {walk['r_hat']:.2f} with {walk['ess_bulk']:,.0f} effective draws."
+    detail = f"At its settings, R-hat is {walk['r_hat']:.2f} and the ESS {walk['ess_bulk']:,.0f}."
     if walk["converged"]:
         return Finding("good", f"{claim} It converges.", detail)
     return Finding("caution", f"{claim} It does not converge.", detail)

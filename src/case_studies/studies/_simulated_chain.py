@@ -37,7 +37,8 @@ def simulated_chain(
 
     def volatilities(strike: Floats) -> Floats:
         terms = np.broadcast_arrays(strike >= forward, strike, years[:, None])
-        contracts = calib.Contracts(*(term.ravel() for term in terms), "european")
+        is_call, strikes, maturity = (term.ravel() for term in terms)
+        contracts = calib.Contracts(is_call, strikes, maturity, "european")
         prices = calib.fourier_price(contracts, MARKET, process, parameters).reshape(strike.shape)
         return black_implied_vol(prices, terms[0], forward, strike, years[:, None], discount)
 

@@ -28,7 +28,7 @@ each expiry in `stops`. The others solve for early-exercise premia, and have `re
 
 STEP = record("paid", "length implicitness log_scale discount")
 """A step that ends where exercise pays sign · (scale · (X − shift[paid]) − discount · strike), with
-ln(scale) = log_scale + loadings · carry. A step of length 0 settles, and the first is the payoff."""
+ln(scale) = log_scale + loadings · carry. A step of length 0 settles; the first is the payoff."""
 
 EXPIRY = record("first stop paid", "log_scale discount")
 CONTRACT = record("output american", "sign strike")

@@ -260,7 +260,7 @@ class Planner:
         tables, market, contracts, blocks = self.tables, self.market, self.contracts, self.blocks
         n, (n_time, n_across) = len(contracts), self.surface.shape
         tables.claim_tape(len(blocks) + n * N_DUPIRE * layout.SPAN)
-        sensitivities = tables.claim_tape(n * len(layout.SENSITIVITY))
+        sensitivities = tables.claim_tape(n * layout.SENSITIVITY.itemsize // 8)
         for block in blocks:
             block["tape"] = tables.claim_tape((block["n_steps"] + 1) * block["level"])
         dividends = np.array(market.dividends.times)

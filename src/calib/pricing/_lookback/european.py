@@ -1,5 +1,7 @@
 """The European floating-strike lookback put in closed form (Goldman, Sosin and Gatto, 1979)."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr
@@ -21,12 +23,12 @@ def european_lookback_price(
     volatility: ArrayLike,
 ) -> Floats:
     """A put struck at the running maximum, plus the value of new maxima. Arguments broadcast."""
-    drift = np.subtract(rate, dividend_yield) * maturity
+    drift: Any = np.subtract(rate, dividend_yield) * maturity
     discount = np.exp(-np.multiply(rate, maturity))
     deviation = np.maximum(np.multiply(volatility, np.sqrt(maturity)), LEAST_DEVIATION)
     distance = np.log(np.divide(running_max, spot))
 
-    def new_maxima(drift: Floats) -> Floats:
+    def new_maxima(drift: Any) -> Floats:
         d = (drift - distance) / deviation + 0.5 * deviation
         power = 2 * drift / deviation**2
         # In logs, because the power overflows at low volatility while the probability vanishes.

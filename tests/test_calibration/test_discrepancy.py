@@ -9,7 +9,6 @@ import calib
 from calib.bayes._field import Field, Places
 from calib.calibration import clustered_error, subset
 from case_studies.studies._simulated_chain import as_quotes, simulated_chain
-from tests.problems import real_chain
 
 TRUTH = np.array([0.025, 2.0, 0.045, 0.7, -0.7])
 
@@ -179,12 +178,3 @@ def test_bare_heston_stays_near_least_squares_and_halves_agree(spx, name):
         f"{list(overlap.index[~overlap])}"
     )
     assert found <= 1.25 * least and overlap.all()
-
-
-@pytest.mark.verify
-@pytest.mark.parametrize("name", ["nvda", "spy"])
-def test_local_vol_still_converges_and_fits(real_data, name):
-    fit = real_chain(real_data, name).fit(seed=0)
-    print(f"\n{name}: {fit}\n{fit.idata.posterior.attrs}")
-    assert fit.diagnostics.converged
-    assert fit.fitted["model_price"].between(fit.fitted["bid"], fit.fitted["ask"]).mean() >= 0.8

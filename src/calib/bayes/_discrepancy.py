@@ -122,7 +122,8 @@ class Discrepancy(Noise):
 
         market = _Volatilities(scales, quoted)
         sigma = declare("sigma", Prior("LogNormal", mu=-0.7, sigma=2.0))
-        deviation = sigma * data(self._spread(market) / market.gain)
+        # The floor keeps exact prices from driving sigma to 0.
+        deviation = (sigma + 0.02) * data(self._spread(market) / market.gain)
         mean = market.symbolic(prices, self.follows_spreads)
         pm.Normal(OBSERVED, mean, deviation, observed=data(np.zeros_like(quoted)), dims=QUOTE)
 
@@ -147,8 +148,8 @@ class Discrepancy(Noise):
         covariance *= min(
             _tempering(expected / misfit, absorbed), (self.most_absorbed or 1) / absorbed
         )
-        # It is never narrower than under independent noise.
-        independent = misfit / (len(errors) - len(covariance))
+        # It is never narrower than under independent noise, of at least 5% of the tolerated error.
+        independent = max(misfit / (len(errors) - len(covariance)), 0.05**2)
         covariance += independent * np.eye(len(covariance))
         whitener = np.linalg.inv(np.linalg.cholesky(covariance))
         rest = independent**-0.5 if self.follows_spreads else 0.0

@@ -113,22 +113,27 @@ class Gaussian(Noise):
         Their standard deviation: a number, or a prior. The default prior is wide.
     units
         What `sigma` is measured in: ``"price"``, ``"implied-vol"`` (a decimal, turned into price
-        by each quote's vega), or ``"spread"`` (halves of each quote's bid-ask spread).
+        by each quote's vega), or ``"spread"`` (halves of each quote's bid-ask spread). A `sigma`
+        that is given is in price; else the default is the last of these that the quotes have.
+    floor
+        Added to `sigma` in quadrature. It is 0 if `sigma` is given. Otherwise it is 0.1 vol points,
+        0.05 half-spreads or 1e-5 of the spot, so that exact prices do not make the posterior a razor's edge.
     """
 
     name = "gaussian"
     sigma: Parameter | None = None
-    units: Units = "price"
+    units: Units | None = None
+    floor: float | None = None
 
     def __post_init__(self) -> None:
-        if self.units not in ("price", "implied-vol", "spread"):
+        if self.units not in (None, "price", "implied-vol", "spread"):
             raise unknown_name("Noise has no units", self.units, ["price", "implied-vol", "spread"])
         if isinstance(self.sigma, float | int):
             require(self.sigma > 0, "The noise's sigma must be positive, not {:g}.", self.sigma)
 
     def describe(self) -> str:
         units = {"price": "price", "implied-vol": "implied volatility", "spread": "half-spreads"}
-        return f"sigma is the scale of the {self.name} noise, in {units[self.units]}."
+        return f"sigma is the scale of the {self.name} noise, in {units[self.units or 'price']}."
 
     def unit(self, scales: Scales) -> Floats:
         """The price error that a `sigma` of 1 stands for, at each contract."""
@@ -141,14 +146,24 @@ class Gaussian(Noise):
         return unit
 
     def resolved(self, scales: Scales, flexible: bool) -> Self:
-        self.unit(scales)
-        typical = {"price": 1e-3 * scales.level, "implied-vol": 0.005, "spread": 1.0}[self.units]
+        known = {"spread": scales.half_spread, "implied-vol": scales.vega * scales.strike}
+        possible = [
+            name for name, unit in known.items() if self.sigma is None and not np.isnan(unit).any()
+        ]
+        units: Any = self.units or next(iter(possible), "price")
+        typical = {"price": 1e-3 * scales.level, "implied-vol": 0.005, "spread": 1.0}[units]
         wide = Prior("LogNormal", mu=np.log(typical), sigma=2.0)
-        return replace(self, sigma=wide if self.sigma is None else self.sigma)
+        noise = replace(self, sigma=wide if self.sigma is None else self.sigma, units=units)
+        noise.unit(scales)
+        least = {"price": 1e-5 * scales.level, "implied-vol": 0.001, "spread": 0.05}
+        floor = least[units] * (self.sigma is None) if self.floor is None else self.floor
+        return replace(noise, floor=floor)
 
     def _deviation(self, scales: Scales) -> Any:
         assert self.sigma is not None
         sigma = declare("sigma", self.sigma)
+        if self.floor:
+            sigma = (sigma**2 + data(self.floor**2)) ** 0.5
         # One number for all quotes saves a logarithm for each of them.
         return sigma if self.units == "price" else sigma * data(self.unit(scales))
 
@@ -168,7 +183,7 @@ class Gaussian(Noise):
         seen: Seen,
         rng: np.random.Generator,
     ) -> tuple[Floats, Floats]:
-        deviation = values["sigma"][:, None] * self.unit(scales)
+        deviation = np.hypot(values["sigma"], self.floor or 0.0)[:, None] * self.unit(scales)
         return prices.mean(axis=0), prices + deviation * self._standard(values, prices.shape, rng)
 
 

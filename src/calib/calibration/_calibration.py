@@ -99,11 +99,8 @@ class Calibration:
 
     def _default_noise(self) -> Noise:
         listed = isinstance(self.data, Book) and self.data.lookbacks is None
-        if listed and len(self.data) >= self.model.dimensions + _SPARE_QUOTES:
-            return Discrepancy()
-        if not np.isnan(self.scales.half_spread).any():
-            return Gaussian(units="spread")
-        return Gaussian(units="implied-vol" if listed else "price")
+        enough = len(self.data) >= self.model.dimensions + _SPARE_QUOTES
+        return Discrepancy() if listed and enough else Gaussian()
 
     def __repr__(self) -> str:
         parts = {"model": self.model, "noise": self.noise, "carry": self.carry}

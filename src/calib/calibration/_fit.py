@@ -11,7 +11,7 @@ import xarray as xr
 
 from calib.bayes import OBSERVED, Prior
 from calib.pricing import Floats, StandIn
-from calib.runtime import Finding
+from calib.runtime import Finding, require
 from calib.sampling import Diagnostics, columns, diagnose, summarise
 
 from ._book import Book
@@ -45,7 +45,8 @@ class Fit:
         self.problem, self.idata, self.stand_ins = problem, idata, tuple(stand_ins)
 
     def __repr__(self) -> str:
-        return "\n".join(map(str, self.findings))
+        whole = "posterior_predictive" in self.idata.children
+        return "\n".join(map(str, self.findings if whole else [self.diagnostics.finding()]))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -88,6 +89,8 @@ class Fit:
         `model_price` and `model_vol` are the bare model's mean. `price`, `price_q05` and
         `price_q95` say where the mid is expected: under a discrepancy, given all the other quotes.
         """
+        whole = "posterior_predictive" in self.idata.children
+        require(whole, "This fit was made with predictive=False, so it has no fitted table.")
         data, resolution = self.problem.data, self.idata.attrs["resolution"]
         bare = prices_at(self.problem, data, self.values(_MEAN_DRAWS), resolution).mean(axis=0)
         predicted = self.idata["posterior_predictive"][OBSERVED].to_numpy().reshape(-1, len(data))

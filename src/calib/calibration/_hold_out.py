@@ -75,8 +75,7 @@ class HoldOut:
         low, high, mid = (rows[name] for name in ("price_q05", "price_q95", "mid"))
         covered = mid.between(low, high)
         if "implied_vol_q05" in rows:
-            # A price at or below its bound has a volatility of 0.
-            low, high = 100 * rows["implied_vol_q05"].fillna(0.0), 100 * rows["implied_vol_q95"]
+            low, high = 100 * rows["implied_vol_q05"], 100 * rows["implied_vol_q95"]
             mid = 100 * rows["implied_vol"]
         missed = np.maximum(low - mid, 0) + np.maximum(mid - high, 0)
         return rows.assign(

@@ -15,6 +15,9 @@ from ._book import Data
 from ._models import Diffusion, expiry_pieces, listed_book
 
 _KNOTS_PER_UNIT = 2.5
+# A price depends on the volatility between the money and its strike, so the spline stops short of
+# the farthest ones. Beyond them, a weight could grow without limit and change nothing.
+_SPAN = 0.75
 # Directions in which the prior moves ln σ by less than this are left out.
 _LEAST_EFFECT = 0.003
 
@@ -62,7 +65,7 @@ class LocalVol(Diffusion):
         if moneyness is None:
             scale = Moneyness(float(book.central_volatility()), float(book.expiries[0]))
             z = book.log_moneyness / scale.deviation(book.column("maturity"))
-            low, high = min(np.floor(z.min()), -2.0), max(np.ceil(z.max()), 2.0)
+            low, high = min(np.round(_SPAN * z.min()), -2.0), max(np.round(_SPAN * z.max()), 2.0)
             size = 3 + round(_KNOTS_PER_UNIT * (np.arcsinh(high) - np.arcsinh(low)))
             moneyness = replace(scale, low=float(low), high=float(high), size=size)
         breaks = expiry_pieces(data).breaks if self.breaks is None else self.breaks
@@ -78,7 +81,10 @@ class LocalVol(Diffusion):
         assert self.moneyness is not None
         ends = np.append(self._starts[1:], 1.5 * self._starts[-1] + self.moneyness.shortest)
         time = np.log(0.5 * (self._starts + ends)) / self.smoothness
-        place = np.arcsinh(self.moneyness.centres()) / self.smoothness
+        # The outermost weights lie beyond the range, where nothing holds them, so they are tied to
+        # their neighbours.
+        centres = self.moneyness.centres().clip(self.moneyness.low, self.moneyness.high)
+        place = np.arcsinh(centres) / self.smoothness
         same_time, same_place = np.ones((len(time),) * 2), np.ones((len(place),) * 2)
         levels = 0.25**2 * _matern(time, 2.0) + 0.12**2 * np.eye(len(time))
         # Each wing may rise on its own, and far: listed wings stand for jumps.

@@ -122,6 +122,9 @@ def predict(
     columns = _interval("price", np.maximum(mids, 0.0), expected)
     if book.listed is not None:
         columns |= {k.replace("price", "implied_vol"): book.implied(v) for k, v in columns.items()}
+        # An interval that reaches down to the price's bound reaches down to no volatility.
+        low, high = columns["implied_vol_q05"], columns["implied_vol_q95"]
+        low[np.isnan(low) & ~np.isnan(high)] = 0.0
     columns |= _interval("model_price", bare)
     if greeks:
         for name, rows in _greeks(fit, book, volatilities).items():

@@ -103,5 +103,6 @@ def test_local_vol_on_all_cores(real_data, name):
     inside = calib.calibration.quality(fit.fitted)["inside_bid_ask"]
     assert fit.diagnostics.converged and inside >= 0.8
     checks = fit.diagnostics
-    detail = f"{len(problem.data)} quotes, {inside:.0%} inside, ESS {checks.ess_bulk:.0f}, R-hat {checks.r_hat:.3f}"
+    detail = f"{len(problem.data)} quotes, {inside:.0%} inside, "
+    detail += f"ESS {checks.ess_bulk:.0f}, R-hat {checks.r_hat:.3f}"
     show(f"seconds for local-vol on {name}", seconds, "", detail)

@@ -117,7 +117,7 @@ class Gaussian(Noise):
         that is given is in price; else the default is the last of these that the quotes have.
     floor
         Added to `sigma` in quadrature. It is 0 if `sigma` is given. Otherwise it is 0.1 vol points,
-        0.05 half-spreads or 1e-5 of the spot, so that exact prices do not make the posterior a razor's edge.
+        0.05 half-spreads or 1e-5 of the spot, so that exact prices leave the posterior some width.
     """
 
     name = "gaussian"

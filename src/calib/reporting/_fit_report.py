@@ -30,11 +30,11 @@ _PARAMETER_COLUMNS = {
     "q05": "5%",
     "q95": "95%",
     "prior": "prior",
-    "kept": "share of prior range",
+    "kept": "of prior range",
     "ess_bulk": "ESS",
     "r_hat": "R-hat",
 }
-_FORMATS = {"sd": ".2g", "share of prior range": ".0%", "ESS": ",.0f", "R-hat": ".3f"}
+_FORMATS = {"sd": ".2g", "of prior range": ".0%", "ESS": ",.0f", "R-hat": ".3f"}
 _QUALITY_COLUMNS = {
     "quotes": "quotes",
     "inside_bid_ask": "model inside bid-ask",

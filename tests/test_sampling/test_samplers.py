@@ -152,14 +152,16 @@ def test_ctrl_c_stops_and_returns_nothing(problem, sampler):
                 return
         os.kill(os.getpid(), signal.SIGINT)
 
-    finished = threading.Event()
+    # A process that was started in the background ignores SIGINT.
+    handler, finished = signal.signal(signal.SIGINT, signal.default_int_handler), threading.Event()
     threading.Thread(target=interrupt).start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            calib.sample(target, sampler, draws=200_000, chains=2, seed=0)
+            calib.sample(target, sampler, draws=50_000, chains=2, seed=0)
     finally:
         finished.set()
-    assert (calib.solve_counts() - started).values < 50_000
+        signal.signal(signal.SIGINT, handler)
+    assert (calib.solve_counts() - started).values < 30_000
 
 
 def test_refusals_name_the_way_out(problem):

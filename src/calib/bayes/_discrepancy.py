@@ -165,11 +165,20 @@ class Discrepancy(Noise):
         rng: np.random.Generator,
     ) -> tuple[Floats, Floats]:
         field, _, _, errors = _against_quotes(values, seen)
-        model = _Volatilities(scales, prices.mean(axis=0))
+        # A lookback gets the error in volatility of a put at the money, times its own vega.
+        exotic, mean = np.isnan(scales.strike), prices.mean(axis=0)
+        strike = np.where(exotic, scales.forward, scales.strike)
+        listed = replace(scales, strike=strike, deviations=np.where(exotic, 0.0, scales.deviations))
+        model = _Volatilities(listed, np.where(exotic, 0.1 * scales.vega, mean))
         means, deviations = field.predict(field.weights(errors), model.places)
-        means += model.near(prices)
-        noisy = means + deviations * rng.standard_normal(means.shape)
-        return model.prices(means.mean(axis=0)), model.prices(noisy)
+        drawn = means + deviations * rng.standard_normal(means.shape)
+        bare = model.near(prices)
+        return (
+            np.where(
+                exotic, mean + scales.vega * means.mean(0), model.prices((bare + means).mean(0))
+            ),
+            np.where(exotic, prices + scales.vega * drawn, model.prices(bare + drawn)),
+        )
 
     def pointwise(
         self, values: Mapping[str, Floats], seen: Seen, rng: np.random.Generator
@@ -184,15 +193,18 @@ class Discrepancy(Noise):
 
 
 def _tempering(overstated: float, absorbed: float) -> float:
-    """The factor by which to narrow the summary's covariance.
+    """The factor by which to scale the summary's covariance.
 
     The field is learnt mostly from fine detail, and on real smiles it often overstates the broad
     errors that move parameters. That shows as a field that expects more misfit than there is. Its
     scale is then replaced, by degrees, with a plain rule: the parameters have absorbed
-    `_ABSORBED` times the misfit that is left. Both arguments are multiples of that misfit.
+    `_ABSORBED` times the misfit that is left. A field that expects too little is scaled up to
+    what there is. Both arguments are multiples of that misfit.
     """
     distrust = np.clip(np.log2(overstated / _MOST_OVERSTATED), 0.0, 1.0)
-    return float(min(1.0, _ABSORBED / absorbed) ** distrust)
+    return float(
+        min(1.0, _ABSORBED / absorbed) ** distrust / min(1.0, _MOST_OVERSTATED * overstated)
+    )
 
 
 def _against_quotes(

@@ -108,11 +108,12 @@ def test_resampled_draws_do_not_pass_for_independent_ones():
     assert float(az.ess(idata)["x"].min()) < distinct
 
 
-def test_auto_follows_a_bent_posterior():
+@pytest.mark.parametrize("seed", [2, 4])
+def test_auto_follows_a_bent_posterior(seed):
     with pm.Model() as model:
         x = pm.Normal("x")
         pm.Normal("y", x**2, 0.3)
-    idata = calib.sample(model, seed=2)
+    idata = calib.sample(model, seed=seed)
     assert idata.posterior.attrs["sampler"] == "nuts"
     assert any("mportance" in step for step in json.loads(idata.posterior.attrs["steps"]))
     summary = calib.summarise(idata)

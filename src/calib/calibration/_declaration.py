@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, is_dataclass
-from typing import Any
+from typing import Any, TypeAliasType, get_args
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -87,7 +87,7 @@ def from_settings[T](cls: type[T], settings: Any) -> T:
             values[name] = _basis(value)
         elif name == "moneyness" and value is not None:
             values[name] = from_settings(Moneyness, value)
-        elif isinstance(value, Mapping) and "Parameter" in str(known[name].type):
+        elif isinstance(value, Mapping) and _takes_prior(known[name].type):
             values[name] = _prior(name, dict(value))
         else:
             try:
@@ -110,6 +110,11 @@ def _validated(kind: Any, value: Any) -> Any:
     listed: Any = list[kind]
     config = ConfigDict(arbitrary_types_allowed=True)
     return TypeAdapter(listed, config=config).validate_python([value])[0]
+
+
+def _takes_prior(kind: Any) -> bool:
+    kind = kind.__value__ if isinstance(kind, TypeAliasType) else kind
+    return kind is Prior or any(map(_takes_prior, get_args(kind)))
 
 
 def _prior(name: str, settings: dict[str, Any]) -> Prior:

@@ -59,8 +59,13 @@ class Auto(Sampler):
 
 
 def _nuts(job: Job) -> Run:
-    run = NUTS(target_accept=0.85).run(job)
-    if run.stats["diverging"].mean() > 0.005:
-        told = "NUTS diverged, and was run again with smaller steps."
-        return NUTS(target_accept=0.97).run(job).after(told)
+    # A few divergences can be all that shows of a tail that the chains never enter. A small model
+    # is cheap to run again, so it is allowed none.
+    allowed = 0.0 if job.target.size <= _SMALL else 0.005
+    told: list[str] = []
+    for target_accept in 0.85, 0.97, 0.995:
+        run = NUTS(target_accept=target_accept).run(job).after(*told)
+        if run.stats["diverging"].mean() <= allowed:
+            break
+        told.append("NUTS diverged, and was run again with smaller steps.")
     return run

@@ -144,7 +144,8 @@ def test_bounded_priors_are_sampled_correctly():
 
 
 @pytest.mark.parametrize("sampler", ["nuts", "slice", "mh", "importance"])
-def test_ctrl_c_stops_and_returns_nothing(problem, sampler):
+@pytest.mark.parametrize("cores", [1, 2])
+def test_ctrl_c_stops_and_returns_nothing(problem, sampler, cores):
     target, started = problem.setup.target, calib.solve_counts()
 
     def interrupt():
@@ -158,7 +159,7 @@ def test_ctrl_c_stops_and_returns_nothing(problem, sampler):
     threading.Thread(target=interrupt).start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            calib.sample(target, sampler, draws=50_000, chains=2, seed=0)
+            calib.sample(target, sampler, draws=50_000, chains=2, cores=cores, seed=0)
     finally:
         finished.set()
         signal.signal(signal.SIGINT, handler)

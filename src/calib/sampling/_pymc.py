@@ -95,8 +95,11 @@ class _Stepper(Sampler):
         frame, draws = job.frame(), self.draws(job)
         done = 0
 
-        def count(**_: Any) -> None:
+        def count(draw: Any, **_: Any) -> None:
             nonlocal done
+            # On one core, PyMC answers Ctrl-C by going on to the next chain.
+            if job.cores == 1 and done < draw.chain * (draws + self.tune):
+                raise KeyboardInterrupt
             done += 1
             if done % 100 == 0:
                 advance(done)

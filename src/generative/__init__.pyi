@@ -1,3 +1,5 @@
+from ._bootstrap import Bootstrap as Bootstrap
+from ._causal import Causal as Causal
 from ._check import Check as Check
 from ._check import check as check
 from ._fact_figures import facts_figure as facts_figure
@@ -5,4 +7,16 @@ from ._facts import FACTS as FACTS
 from ._facts import Fact as Fact
 from ._facts import Measurement as Measurement
 from ._facts import stylized_facts as stylized_facts
+from ._gan import PaperGAN as PaperGAN
+from ._garch import Garch as Garch
+from ._generator import Generator as Generator
+from ._losses import LOSSES as LOSSES
+from ._losses import adversarial_loss as adversarial_loss
 from ._posterior_paths import PosteriorPaths as PosteriorPaths
+from ._scores import Likeness as Likeness
+from ._scores import Score as Score
+from ._scores import score as score
+from ._train import METHODS as METHODS
+from ._train import load as load
+from ._train import named_method as named_method
+from ._train import train as train

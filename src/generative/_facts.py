@@ -136,6 +136,16 @@ def checked_returns(returns: ArrayLike, fewest: int = FEWEST_DAYS) -> Floats:
     return values
 
 
+def checked_series(returns: ArrayLike, fewest: int = FEWEST_DAYS) -> Floats:
+    """One series of log returns, as (days,). A table of one column will do."""
+    values = checked_returns(np.squeeze(returns), fewest)
+    if len(values) > 1:
+        raise InputError(f"One series of log returns is needed, not an array of {values.shape}.")
+    if values.min() > 0 and values.mean() > 0.1:
+        raise InputError("These look like prices. Pass log returns: np.diff(np.log(prices)).")
+    return values[0]
+
+
 def curve_points(days: int) -> dict[str, np.ndarray]:
     """Where each of `CURVES` is taken, on paths of this length."""
     levels = np.array([0.001, 0.005, 0.01, 0.025, 0.05, 0.1])

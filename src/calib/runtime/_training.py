@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ._checkpoint import Checkpoint
 from ._progress import progress
 
 
@@ -36,14 +37,19 @@ def train(
     rounds: int,
     patience: int,
     good_enough: float = 0.0,
+    checkpoint: Checkpoint | None = None,
 ) -> float:
     """Call `advance` up to `rounds` times, and leave `module` at its least validation `error`.
 
     It stops early once the error is `good_enough`, or after `patience` rounds that gain under 2%.
+    A `checkpoint` is written after every round, and a run that finds one goes on from it.
     """
-    least, best, stalled = error(), copy.deepcopy(module.state_dict()), 0
-    with progress("Training", rounds) as show:
-        for done in range(1, rounds + 1):
+    resumed = checkpoint.restore(module) if checkpoint else None
+    start, least, stalled, best = resumed or (0, error(), 0, copy.deepcopy(module.state_dict()))
+    with progress(
+        f"Training, resumed at {start / rounds:.0%}" if start else "Training", rounds
+    ) as show:
+        for done in range(start + 1, rounds + 1):
             if least <= good_enough or stalled >= patience:
                 break
             advance()
@@ -51,6 +57,8 @@ def train(
             stalled = 0 if current < 0.98 * least else stalled + 1
             if current < least:
                 least, best = current, copy.deepcopy(module.state_dict())
+            if checkpoint:
+                checkpoint.save(module, (done, least, stalled, best))
             show(done)
     module.load_state_dict(best)
     return least

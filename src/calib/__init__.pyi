@@ -60,6 +60,7 @@ from .reporting import fit_report as fit_report
 from .reporting import simulation_report as simulation_report
 from .runtime import InputError as InputError
 from .runtime import showing_progress as showing_progress
+from .runtime import using_workers as using_workers
 from .sampling import ADVI as ADVI
 from .sampling import NUTS as NUTS
 from .sampling import SMC as SMC

@@ -1,1 +1,5 @@
-"""The application: command line, study files and bundled studies."""
+"""The application: command line, study files, batches and bundled studies."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

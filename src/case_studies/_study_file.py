@@ -1,19 +1,26 @@
 """Study files: a calibration declared in TOML."""
 
+import io
+import re
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from calib.calibration import MODELS, NOISES, Calibration, Carry, from_settings, named
-from calib.market import read_quotes
+from calib.bayes import Noise
+from calib.calibration import MODELS, NOISES, Calibration, Carry, Model, from_settings, named
+from calib.market import QuoteOptions, Quotes, read_quotes
 from calib.pricing import SurrogateSource
 from calib.runtime import InputError, unknown_name
 from calib.sampling import SAMPLERS, Sampler, check_sizes
 
+MAX_BYTES = 1_000_000
+
 _SECTIONS = ("data", "model", "noise", "carry", "sampler", "sampling", "surrogate", "checks")
 _FILE_OPTIONS = ("file", "dividends", "rate", "dividend_yield")
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*%?\s*")
+_HOLD_OUTS = ("strikes", "expiries", "wings")
 
 
 @dataclass(frozen=True)
@@ -32,20 +39,71 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Study:
-    """What to fit and how. A command fits the first of each; a comparison takes them all."""
+class Checks:
+    """What to test a fit by.
 
-    problems: list[Calibration]
+    Attributes
+    ----------
+    hold_out
+        The quotes to refit without: "strikes", "expiries" or "wings".
+    """
+
+    hold_out: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.hold_out not in (None, *_HOLD_OUTS):
+            raise unknown_name("There is no hold-out", str(self.hold_out), _HOLD_OUTS)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to fit and how, on any quotes. A fit takes the first model and the first sampler.
+
+    Attributes
+    ----------
+    file, reading
+        The quote file, if one is named, and the options of `read_quotes`.
+    """
+
+    file: str | None
+    reading: dict[str, Any]
+    models: list[Model]
+    noise: Noise | None
+    carry: Carry
+    trim: bool
     samplers: list[Sampler]
     sampling: Sampling
     surrogate: SurrogateSource | None
     corrected: bool
-    hold_out: str | None
+    checks: Checks
 
     @property
     def settings(self) -> dict[str, Any]:
         """The keyword arguments that `Calibration.fit` and `compare` share."""
         return vars(self.sampling) | {"surrogate": self.surrogate, "corrected": self.corrected}
+
+    @property
+    def hold_out(self) -> str | None:
+        return self.checks.hold_out
+
+    def on(self, quotes: Quotes) -> "Study":
+        """This plan on these quotes."""
+        problems = [
+            Calibration(model, quotes, self.noise, self.carry, trim=self.trim)
+            for model in self.models
+        ]
+        return Study(**vars(self), problems=problems)
+
+
+@dataclass(frozen=True)
+class Study(Plan):
+    """A plan, with each of its models declared on the quotes."""
+
+    problems: list[Calibration]
+
+
+def is_study_file(path: Path) -> bool:
+    return path.suffix.lower() == ".toml"
 
 
 def read_study(path: Path, data: Mapping[str, Any], given: Mapping[str, Any]) -> Study:
@@ -54,42 +112,52 @@ def read_study(path: Path, data: Mapping[str, Any], given: Mapping[str, Any]) ->
     `data` holds the reader's options, and `given` the other choices of the command line. Both win
     over the file.
     """
-    is_study = path.suffix.lower() == ".toml"
-    sections = _sections(path) if is_study else {"data": {"file": str(path)}}
-    given = dict(given)
+    plan = read_plan(path if is_study_file(path) else None, data, given)
+    return plan.on(read_quotes(quote_file(plan, path), **plan.reading))
+
+
+def quote_file(plan: Plan, path: Path) -> str:
+    """`path` itself, or the file that the study at `path` names."""
+    if not is_study_file(path):
+        return str(path)
+    if plan.file is None:
+        raise InputError(f'{path}: [data] needs a file, such as file = "quotes.csv".')
+    return plan.file
+
+
+def read_plan(path: Path | None, data: Mapping[str, Any], given: Mapping[str, Any]) -> Plan:
+    """As `read_study`, without reading the quotes. `given` may hold objects as well as names."""
+    sections = _sections(path) if path else {}
+    folder, given = path.parent if path else Path(), dict(given)
     try:
-        models = [named("model", m, MODELS) for m in _each(sections, "model", given)]
-        noises = [named("noise", n, NOISES) for n in _each(sections, "noise", given)]
-        samplers = [named("sampler", s, SAMPLERS) for s in _each(sections, "sampler", given)]
-        carry = from_settings(Carry, sections.get("carry", {}))
-        surrogate = _surrogate(_table(sections, "surrogate"), given, path.parent)
-        trim = given.pop("trim", _table(sections, "data").pop("trim", None))
-        hold_out = given.pop("hold_out", _table(sections, "checks").pop("hold_out", None))
-        for name in _table(sections, "checks"):
-            raise unknown_name("[checks] has no setting", name, ["hold_out"])
+        models = _each(sections, "model", given, Model, MODELS)
+        noises = _each(sections, "noise", given, Noise, NOISES)
+        samplers = _each(sections, "sampler", given, Sampler, SAMPLERS)
+        carry = given.pop("carry", None) or from_settings(Carry, sections.get("carry", {}))
+        surrogate = _surrogate(_table(sections, "surrogate"), given, folder)
+        options = {**_with_paths(_table(sections, "data"), _FILE_OPTIONS, folder), **data}
+        # Models that are to be ranked need the same quotes.
+        trim = given.pop("trim", options.pop("trim", not all(model.flexible for model in models)))
+        asked = {each.name: given.pop(each.name) for each in fields(Checks) if each.name in given}
+        checks = _table(sections, "checks")
+        for name in checks.keys() - (known := [each.name for each in fields(Checks)]):
+            raise unknown_name("[checks] has no setting", name, known)
         sampling = from_settings(Sampling, {**_table(sections, "sampling"), **given})
-        options = {**_table(sections, "data"), **data}
-        if "file" not in options:
-            raise InputError('[data] needs a file, such as file = "quotes.csv".')
+        file = options.pop("file", None)
+        QuoteOptions.of(options)
+        if not isinstance(file, str | None):
+            raise InputError(f"[data] takes one file, not {file!r}. For several, use calib batch.")
+        if not isinstance(trim, bool):
+            raise InputError(f"trim takes true or false, not {trim!r}.")
         if not models:
             names = ", ".join(model.name for model in MODELS)
-            raise InputError(f"Name a model with --model{' or [model]' * is_study}: {names}.")
+            raise InputError(f"Name a model with --model{' or [model]' * bool(path)}: {names}.")
         if len(noises) > 1:
             raise InputError("Give one noise.")
+        noise, tests = next(iter(noises), None), from_settings(Checks, checks | asked)
     except InputError as error:
-        raise InputError(f"{path}: {error}" if is_study else str(error)) from None
-    quotes = read_quotes(options.pop("file"), **options)
-    noise = noises[0] if noises else None
-    if trim is None:
-        # Models that are to be ranked need the same quotes.
-        trim = not all(model.flexible for model in models)
-    return Study(
-        [Calibration(model, quotes, noise, carry, trim=trim) for model in models],
-        samplers,
-        sampling,
-        *surrogate,
-        hold_out,
-    )
+        raise InputError(f"{path}: {error}" if path else str(error)) from None
+    return Plan(file, options, models, noise, carry, trim, samplers, sampling, *surrogate, tests)
 
 
 def _surrogate(
@@ -108,6 +176,8 @@ def _surrogate(
     recipes: list[type[surrogates.Recipe]] = [surrogates.ReducedBasis, surrogates.PaperNetwork]
     if choice is None and not section:
         raise InputError("--uncorrected needs --surrogate.")
+    if hasattr(choice, "stand_in"):
+        return choice, corrected
     if choice is not None and choice not in [recipe.name for recipe in recipes]:
         return surrogates.load(choice), corrected
     if choice is None and "file" in section:
@@ -121,17 +191,28 @@ def _surrogate(
 
 def _sections(path: Path) -> dict[str, Any]:
     try:
-        sections = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: It cannot be opened: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: It is over the limit of {MAX_BYTES:,} bytes for a study file.")
+    try:
+        sections = tomllib.loads(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path}: This is not TOML in UTF-8. {error}") from None
     for name in sections.keys() - set(_SECTIONS):
         raise unknown_name(f"{path}: A study file has no section", name, _SECTIONS)
-    options = _table(sections, "data")
-    for name in options.keys() & _FILE_OPTIONS:
-        # Files are named from the study file's folder. A rate such as "4.3%" is no file.
-        if isinstance(options[name], str) and not options[name].strip().endswith("%"):
-            options[name] = str(path.parent / options[name])
     return sections
+
+
+def _with_paths(table: dict[str, Any], names: Collection[str], folder: Path) -> dict[str, Any]:
+    """`table`, with its files named from the study file's folder. A rate like "4.3%" is no file."""
+    return table | {
+        name: str(folder / Path(value).expanduser())
+        for name, value in table.items()
+        if name in names and isinstance(value, str) and not _NUMBER.fullmatch(value)
+    }
 
 
 def _table(sections: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -141,11 +222,16 @@ def _table(sections: Mapping[str, Any], name: str) -> dict[str, Any]:
     return table
 
 
-def _each(sections: Mapping[str, Any], name: str, given: dict[str, Any]) -> list[Any]:
+def _each(
+    sections: Mapping[str, Any], name: str, given: dict[str, Any], kind: type, choices: Any
+) -> list[Any]:
     """A section's entries; or those that the command line names, with the file's settings."""
     entries = sections.get(name, [])
     entries = entries if isinstance(entries, list) else [entries]
-    if name not in given:
-        return entries
-    settings = {entry.get("name"): entry for entry in entries if isinstance(entry, dict)}
-    return [settings.get(word.strip(), word) for word in given.pop(name).split(",") if word.strip()]
+    if isinstance(given.get(name), kind):
+        return [given.pop(name)]
+    if name in given:
+        settings = {str(entry.get("name")): entry for entry in entries if isinstance(entry, dict)}
+        words = filter(None, map(str.strip, str(given.pop(name)).split(",")))
+        entries = [settings.get(word, word) for word in words]
+    return [named(name, entry, choices) for entry in entries]

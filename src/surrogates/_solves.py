@@ -1,18 +1,21 @@
-"""Training data: exact solves over a design, in batches on all cores, kept across interruptions."""
+"""Training data: exact solves over a design, on all cores or workers, kept across interruptions."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy.stats import qmc
 
 from calib.pricing import Curve, Floats, Market, Operator
-from calib.runtime import InputError, progress, require, whole_file
+from calib.runtime import InputError, has_workers, map_on_workers, progress, require, whole_file
 
 MARKET_INPUTS = ("spot", "rate", "dividend_yield")
 MAX_BYTES = 3e9
+FORMAT = 1
 
 _BATCH = 512
 # A new market needs new grids, which costs more than a solve, so several rows share each.
@@ -55,6 +58,7 @@ def solve_all(
     """Solve each row, on markets that spread over `ranges`, and leave out the solves that fail.
 
     With a `folder`, each finished batch is kept there, and a later call does not solve it again.
+    Inside `calib.using_workers`, the batches go to the workers.
     """
     require(
         4 * len(rows) * operator.n_outputs <= MAX_BYTES,
@@ -70,9 +74,13 @@ def solve_all(
 
     deviations = np.empty((len(rows), operator.n_outputs), dtype=np.float32)
     centre, solved, count = None, [], 0
-    with progress("Solving the training set", len(rows)) as advance:
-        for start in range(0, len(rows), _BATCH):
-            prices = _batch(operator, inputs[start : start + _BATCH], list(ranges), cores, folder)
+    starts = range(0, len(rows), _BATCH)
+    parts = [inputs[start : start + _BATCH] for start in starts]
+    with (
+        progress("Solving the training set", len(rows)) as advance,
+        closing(_batches(operator, parts, list(ranges), cores, folder)) as batches,
+    ):
+        for start, prices in zip(starts, batches, strict=True):
             good = np.flatnonzero(np.isfinite(prices[:, 0]))
             if len(good):
                 centre = prices[good].mean(axis=0) if centre is None else centre
@@ -87,21 +95,51 @@ def solve_all(
     return Solves(inputs[np.concatenate(solved)], centre, deviations[:count])
 
 
-def _batch(
+def _batches(
     operator: Operator,
-    inputs: Floats,
+    parts: list[Floats],
     names: list[str],
     cores: int | None,
     folder: str | Path | None,
-) -> Floats:
-    if folder is not None:
-        key = hashlib.sha256(operator.data.tobytes() + inputs.tobytes() + repr(names).encode())
-        path = Path(folder, f"solves-{key.hexdigest()[:24]}.npy")
-        if not path.exists():
-            prices = _batch(operator, inputs, names, cores, None)
-            with whole_file(path) as scratch:
-                np.save(scratch, prices)
-        return np.load(path)
+) -> Generator[Floats, None, None]:
+    """The prices of each part, in order. Only this process touches the `folder`."""
+    paths = [_path(folder, operator, part, names) for part in parts] if folder is not None else []
+    kept = {i for i, path in enumerate(paths) if read_batch(path) is not None}
+    missing = [i for i in range(len(parts)) if i not in kept]
+    solve = partial(_batch, operator, names=names, cores=1 if has_workers() else cores)
+    ready: dict[int, Floats] = {}
+    with map_on_workers(solve, (parts[i] for i in missing)) as results:
+        for i in range(len(parts)):
+            while i not in kept and i not in ready:
+                position, prices = next(results)
+                ready[missing[position]] = prices
+                if paths:
+                    _write_batch(paths[missing[position]], prices)
+            yield np.load(paths[i]) if i in kept else ready.pop(i)
+
+
+def _path(folder: str | Path, operator: Operator, inputs: Floats, names: list[str]) -> Path:
+    key = hashlib.sha256(operator.data.tobytes() + inputs.tobytes() + repr(names).encode())
+    return Path(folder, f"solves-{key.hexdigest()[:24]}.npy")
+
+
+def _write_batch(path: Path, prices: Floats) -> None:
+    with whole_file(path) as scratch, scratch.open("wb") as file:
+        np.save(file, prices)
+        np.save(file, FORMAT)
+
+
+def read_batch(path: Path) -> Floats | None:
+    """Kept prices, which their format's number may follow. None if they must be solved again."""
+    try:
+        with path.open("rb") as file:
+            prices = np.load(file)
+            return None if file.peek(1) and np.load(file) != FORMAT else prices
+    except (FileNotFoundError, EOFError, ValueError):
+        return None
+
+
+def _batch(operator: Operator, inputs: Floats, names: list[str], cores: int | None) -> Floats:
     if not names:
         return operator.batch(inputs, cores)
     if operator.market is None:

@@ -1,22 +1,57 @@
-"""Writes that appear whole or not at all."""
+"""Writes that appear whole or not at all, even if the process is killed or the disk fills."""
 
+import ctypes
+import glob
+import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from ._errors import InputError
 
 # Every result folder holds this file, which is how --overwrite tells one from a user's folder.
 _RESULT_MARK = "summary.json"
+_STAGING = ".writing"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def lock_on(folder: Path) -> Any:
+    """A lock that marks `folder` as in use while this process lives. Taken twice, it times out."""
+    from filelock import FileLock
+
+    return FileLock(folder / ".lock", blocking=False)
 
 
 @contextmanager
 def _staging_beside(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as staging:
-        yield Path(staging)
+    _clear_abandoned(path)
+    with TemporaryDirectory(_STAGING, f".{path.name}.", path.parent) as name, lock_on(Path(name)):
+        try:
+            yield Path(name)
+        except OSError as error:
+            if error.errno is None or (error.filename and name not in str(error.filename)):
+                raise
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
+
+
+def _clear_abandoned(path: Path) -> None:
+    """Remove what killed writers of `path` left, after putting back a result that one had moved."""
+    for staging in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}{_STAGING}"):
+        # A writer that is still alive holds its lock.
+        with suppress(OSError), lock_on(staging):
+            if (staging / "old").is_dir() and not path.exists():
+                (staging / "old").rename(path)
+            shutil.rmtree(staging)
+
+
+def _flush(path: Path) -> None:
+    """Without this, a rename can reach the disk before the data does."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
 
 
 @contextmanager
@@ -25,6 +60,7 @@ def whole_file(path: str | Path) -> Iterator[Path]:
     path = Path(path).resolve()
     with _staging_beside(path) as staging:
         yield staging / path.name
+        _flush(staging / path.name)
         (staging / path.name).replace(path)
 
 
@@ -33,6 +69,10 @@ def check_destination(path: Path, overwrite: bool) -> None:
     for place in (path, *path.parents):
         if place.exists() and not place.is_dir():
             raise InputError(f"{place} is a file, not a folder. Choose another --out.")
+    nearest = next(filter(Path.exists, path.resolve().parents), path)
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} cannot be written to. Choose another --out.")
+    _clear_abandoned(path.resolve())
     if not path.exists() or not any(path.iterdir()):
         return
     if not (path / _RESULT_MARK).is_file():
@@ -42,10 +82,13 @@ def check_destination(path: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def whole_folder(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
+def whole_folder(
+    path: str | Path, overwrite: bool = False, obsolete: Collection[str] = ()
+) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path` when the block ends without an error.
 
-    Files in an earlier result that the new one does not replace, such as a user's notes, stay.
+    Files in an earlier result that the new one does not replace, such as a user's notes, stay,
+    unless they are named as `obsolete`.
     """
     path = Path(path).resolve()
     check_destination(path, overwrite)
@@ -53,25 +96,49 @@ def whole_folder(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
         new = staging / "new"
         new.mkdir()
         yield new
+        for file in filter(Path.is_file, new.rglob("*")):
+            _flush(file)
         check_destination(path, overwrite)
         if path.exists():
+            _carry_over(path, new, {*obsolete, *(entry.name for entry in new.iterdir())})
             _swap(path, new, staging / "old")
         else:
             new.rename(path)
 
 
-def _swap(path: Path, new: Path, old: Path) -> None:
-    written = {entry.name for entry in new.iterdir()}
+def link_or_copy(source: str | Path, destination: str | Path) -> None:
+    """Give a file a second name, which takes no space; or copy it, on a disk without links."""
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy2(source, destination)
+
+
+def _carry_over(path: Path, new: Path, dropped: set[str]) -> None:
     shutil.copytree(
         path,
         new,
         symlinks=True,
         dirs_exist_ok=True,
-        ignore=lambda folder, _: written if Path(folder) == path else (),
+        ignore=lambda folder, _: dropped if Path(folder) == path else (),
+        copy_function=link_or_copy,
     )
+
+
+def _swap(path: Path, new: Path, old: Path) -> None:
+    if _exchanged(path, new):
+        return
     try:
         path.rename(old)
         new.rename(path)
     finally:
         if not path.exists():
             old.rename(path)
+    old.rename(new)
+
+
+def _exchanged(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, as Linux can on local disks."""
+    rename = getattr(ctypes.pythonapi, "renameat2", None)
+    arguments = _AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE
+    return rename is not None and rename(*arguments) == 0

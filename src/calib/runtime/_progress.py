@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, one line a stage elsewhere."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,7 +19,7 @@ def showing_progress(show: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def progress(stage: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+def progress(stage: str, total: int | None = None) -> Iterator[Callable[[float], None]]:
     """Announce a stage, and yield a function that takes how much of `total` is done."""
     if not _showing.get():
         yield lambda done: None
@@ -32,3 +33,10 @@ def progress(stage: str, total: int | None = None) -> Iterator[Callable[[int], N
         with showing_progress(False):
             yield lambda done: bar.update(task, completed=done)
         bar.update(task, total=1, completed=1)
+
+
+def progress_lines() -> Callable[[str], None]:
+    """A function that prints a line, if progress is shown now. It works within later stages too."""
+    if not _showing.get():
+        return lambda line: None
+    return lambda line: print(line, file=sys.stderr, flush=True)

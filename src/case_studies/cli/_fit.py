@@ -1,17 +1,13 @@
 """`calib fit` and `calib compare`."""
 
-import json
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ._options import QUOTES, option, with_options
 from ._results import Overwrite, command_line, finish
-
-if TYPE_CHECKING:
-    from calib import Fit
 
 Input = Annotated[Path, typer.Argument(metavar="INPUT", help="A quote file, or a TOML study file.")]
 Out = Annotated[
@@ -45,7 +41,7 @@ _SAMPLERS = (
     "auto, importance, nuts, smc, demetropolis, slice, mh, mh-whitened, laplace, advi or "
     "delayed-acceptance."
 )
-_FIT = {
+FIT = {
     "model": option(str, "NAME", _MODELS),
     "sampler": option(str, "NAME", f"{_SAMPLERS}  [default: auto]"),
     "hold_out": option(str, "strikes|expiries|wings", "Refit without these, and predict them."),
@@ -56,81 +52,40 @@ _COMPARE = {
 } | _RUN
 
 
-@with_options(given=_FIT, data=QUOTES)
+@with_options(given=FIT, data=QUOTES)
 def fit(
     source: Input,
     given: dict[str, Any],
     data: dict[str, Any],
     out: Out = None,
     overwrite: Overwrite = False,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="A Dask scheduler, for a surrogate's training solves."
+        ),
+    ] = None,
 ) -> None:
     """Calibrate a model to option quotes.
 
     Writes report.html, posterior.nc, draws.csv, fitted.csv, left_out.csv and summary.json; and if
     asked for, held_out.csv and surrogate.safetensors.
     """
-    import calib
-    from calib.calibration import FILE_NAME, check_hold_out
-    from calib.market import write_csv
-    from calib.runtime import check_destination, progress
+    from calib.runtime import check_destination, progress, showing_progress, using_workers
+    from case_studies._run import OPTIONAL_FILES, check_one_of_each, run_study
     from case_studies._study_file import read_study
 
     out = out or Path("out", source.stem)
     check_destination(out, overwrite)
-    for name in ("model", "sampler"):
-        if "," in given.get(name, ""):
-            raise calib.InputError(f"A fit takes one {name}. For several, use calib compare.")
+    check_one_of_each(given)
     study = read_study(source, data, given)
-    if study.hold_out:
-        check_hold_out(study.problems[0], study.hold_out)
-    with calib.showing_progress():
-        result, sampling = (
-            study.problems[0].fit(*study.samplers[:1], **study.settings),
-            study.sampling,
-        )
-        held = None
-        if study.hold_out:
-            held = calib.hold_out(result, study.hold_out, seed=sampling.seed, cores=sampling.cores)
+    if scheduler and study.surrogate is None:
+        raise typer.BadParameter("Only a surrogate's solves use it.", param_hint="--scheduler")
+    with showing_progress(), using_workers(None if scheduler else 1, scheduler):
+        run = run_study(study)
         with progress("Writing the report"):
-            page = calib.fit_report(result, command_line(), held)
-    files: dict[str, Any] = {
-        FILE_NAME: result.save,
-        "fitted.csv": partial(write_csv, result.fitted.dropna(axis=1, how="all")),
-        "left_out.csv": partial(write_csv, result.problem.left_out),
-        "draws.csv": partial(write_csv, result.draws()),
-    }
-    if held:
-        files["held_out.csv"] = partial(write_csv, held.scores.dropna(axis=1, how="all"))
-    if len(result.stand_ins) == 1:
-        files["surrogate.safetensors"] = vars(result.stand_ins[0])["surrogate"].save
-    finish(out, overwrite, page, summary_of(result) | {"hold_out": held and held.summary}, files)
-
-
-def summary_of(fit: "Fit") -> dict[str, Any]:
-    """A fit's figures, for summary.json."""
-    from calib.calibration import against_prior, declaration_of, quality, versions
-
-    facts, problem = fit.idata["posterior"].attrs, fit.problem
-    spot = (
-        fit.values()["spot"].mean() if problem.carry.spot is not None else problem.data.market.spot
-    )
-    return {
-        "model": problem.model.name,
-        "spot": spot,
-        "diagnostics": vars(fit.diagnostics) | {"converged": fit.diagnostics.converged},
-        "steps": json.loads(facts["steps"]),
-        "cost": {
-            name: facts[name] for name in ("seconds", "setup_seconds", "solves", "failed_solves")
-        },
-        "grid": {name: fit.idata.attrs[name] for name in ("resolution", "grid_shift")},
-        "surrogate": json.loads(facts.get("surrogate", "null")),
-        "fit": quality(fit.fitted),
-        "left_out": problem.left_out["status"].value_counts().to_dict(),
-        "parameters": against_prior(fit).drop(columns="variable").to_dict("index"),
-        "declaration": declaration_of(problem),
-        "seed": fit.idata.attrs["seed"],
-        "versions": versions(),
-    }
+            page = run.report(command_line())
+    finish(out, overwrite, page, run.summary, run.files, OPTIONAL_FILES)
 
 
 @with_options(given=_COMPARE, data=QUOTES)
@@ -166,4 +121,5 @@ def compare(
         calib.comparison_report(result, subtitle, command_line()),
         {name: table.to_dict("records") for name, table in tables.items()} | vars(study.sampling),
         {f"{name}.csv": partial(write_csv, table) for name, table in tables.items()},
+        ["models.csv"],
     )

@@ -2,8 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,13 +10,12 @@ import typer
 
 if TYPE_CHECKING:
     from calib.reporting import Page
+    from calib.runtime import Finding
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder for the result.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 Quick = Annotated[bool, typer.Option("--quick", help="A smaller run, in minutes.")]
-
-SUMMARY_FORMAT = 1
 
 
 def command_line() -> str:
@@ -31,26 +29,26 @@ def finish(
     page: "Page",
     summary: Mapping[str, Any],
     files: Mapping[str, Callable[[Path], object]],
+    obsolete: Collection[str] = (),
 ) -> None:
     """Write the folder whole, print the report's path, and exit with 3 if a finding failed.
 
-    `files` maps each further file's name to a function that writes it.
+    `files` maps each further file's name to a function that writes it. An earlier result's
+    `obsolete` files go, where its other files would be kept.
     """
-    from pydantic_core import to_json
+    from case_studies._folder import REPORT, summary_json, write_folder
 
-    from calib.runtime import whole_folder
+    content = summary_json(page.findings, summary)
+    write_folder(out, overwrite, content, {**files, REPORT: page.save}, obsolete)
+    announce(out, page.findings)
 
-    passed = all(finding.level != "failed" for finding in page.findings)
-    findings = [asdict(finding) for finding in page.findings]
-    content = {"format": SUMMARY_FORMAT, "passed": passed, "findings": findings, **summary}
-    text = to_json(content, indent=2, inf_nan_mode="null", fallback=lambda array: array.tolist())
-    with whole_folder(out, overwrite) as folder:
-        for name, write in files.items():
-            write(folder / name)
-        page.save(folder / "report.html")
-        (folder / "summary.json").write_bytes(text + b"\n")
-    for finding in page.findings:
+
+def announce(out: Path, findings: "list[Finding]") -> None:
+    """Print the verdict and the report's path, and exit with 3 if a finding failed."""
+    from case_studies._folder import REPORT, passed
+
+    for finding in findings:
         print(finding, file=sys.stderr)
-    print(out / "report.html")
-    if not passed:
+    print(out / REPORT)
+    if not passed(findings):
         raise typer.Exit(3)

@@ -1,0 +1,185 @@
+"""A quote file of several days or underlyings, read once and taken apart into its chains."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calib.pricing import Ints
+
+from . import _cleaning, _dates, _premiums, _venues
+from ._carry import imply_market
+from ._chain import Chain
+from ._identity import Identity, identify, read_terms
+from ._options import QuoteOptions
+from ._quotes import Quotes
+from ._read_quotes import (
+    _frame,
+    _given,
+    _move_to_one_forward,
+    _named_by_contents,
+    _price_volatilities,
+)
+from ._read_table import read_table
+from ._sides import one_row_an_option
+from ._sources import Source
+from ._table import Moments, Table
+from ._timing import _ONE_SNAPSHOT, _with_order_of_symbols, read_times
+from ._valuing import Valuer
+
+
+@dataclass(frozen=True)
+class Part:
+    """One underlying on one day, as far as the file names them. `read` gives its quotes."""
+
+    underlying: str
+    day: pd.Timestamp | None
+    read: Callable[[], Quotes]
+
+
+def split_chains(source: Source, **options: Any) -> list[Part]:
+    """The chains of a file, by underlying and day. The arguments are those of `read_quotes`.
+
+    With an `underlying` or a `date`, only that one is taken. A fault in one chain's rows is raised
+    by its own `read`.
+    """
+    chosen = QuoteOptions.of(options)
+    table = _quote_table(source, chosen)
+    path = None if isinstance(source, pd.DataFrame) else str(source)
+    # With no row in, there is no underlying to choose, and each row's own is still found.
+    nothing = Chain(table)
+    nothing.leave_out(nothing.ok, "")
+    identity = identify(nothing, chosen)
+    table = _settled(_with_order_of_symbols(table, identity))
+    groups = [
+        (name, day, rows)
+        for name, own in _groups(_underlyings(identity), np.arange(len(table)))
+        for day, rows in _groups(_days(_rows(table, own), _zone(name, identity)), own)
+    ]
+    if chosen.underlying is not None:
+        wanted = _venues.underlying_of(chosen.underlying).casefold()
+        groups = [group for group in groups if group[0].casefold() == wanted] or (
+            groups if len({name for name, _, _ in groups}) == 1 else []
+        )
+    if chosen.date is not None and len({day for _, day, _ in groups}) > 1:
+        given = pd.Timestamp(_dates.parse_date(chosen.date, table.date_order)).normalize()
+        groups = [group for group in groups if group[1] == given]
+    if not groups:
+        # Read whole, the file gets the message that says what it does hold.
+        return [Part("", None, partial(_quotes_of, table, chosen, path))]
+    return [
+        Part(name, None if pd.isna(day) else day, partial(_read_rows, table, rows, chosen, path))
+        for name, day, rows in groups
+    ]
+
+
+def _zone(name: str, identity: Identity) -> str | None:
+    listing = _venues.listing(name)
+    return (_venues.Venue(listing[0]) if listing else identity.venue).zone
+
+
+def _groups(labels: np.ndarray, rows: Ints) -> list[tuple[Any, Ints]]:
+    groups = pd.Series(rows).groupby(labels, dropna=False)
+    return [(label, group.to_numpy()) for label, group in groups]
+
+
+def _underlyings(identity: Identity) -> np.ndarray:
+    """Each row's underlying, in one spelling; if only one is named, that for all rows."""
+    index, distinct = pd.factorize(identity.underlyings)
+    spelled = {name.casefold(): name for name in distinct[::-1]}
+    names = [spelled[name.casefold()] for name in distinct]
+    if identity.roots is not None:
+        # An adjusted contract, whose root ends in a digit, is left out of its underlying's chain.
+        plain = (_venues.underlying_of(n[:-1]) if n[-1].isdigit() else n for n in names)
+        names = [base if base in names else name for base, name in zip(plain, names, strict=True)]
+    unnamed = names[0] if len(set(names)) == 1 else ""
+    return np.array([*names, unnamed], dtype=object)[index]
+
+
+def _days(table: Table, zone: str | None) -> Moments:
+    """Each row's day. A snapshot that runs past midnight, or has gaps in its dates, is one day."""
+    stamps = table.dates("date", zone)
+    known, days = stamps[~np.isnat(stamps)], stamps.astype("datetime64[D]").astype(stamps.dtype)
+    if known.size and (np.ptp(known) <= _ONE_SNAPSHOT or len(np.unique(days[~np.isnat(days)])) < 2):
+        return np.full_like(days, np.nanmax(days))
+    return days
+
+
+def _settled(table: Table) -> Table:
+    """The table with the date order that all its rows prove, which one day's rows may not."""
+    orders = table.date_orders
+    return replace(table, date_order=orders[0]) if len(orders) == 1 else table
+
+
+def _rows(table: Table, rows: Ints) -> Table:
+    if len(rows) == len(table):
+        return replace(table, notes=list(table.notes))
+    labels, *columns = (
+        replace(column, cells=column.cells.take(rows)) for column in (table.labels, *table.columns)
+    )
+    lines, notes = table.lines[rows], list(table.notes)
+    part = replace(table, columns=columns, labels=labels, lines=lines, notes=notes)
+    # Like the date order, the decimal mark may be proved by other rows only.
+    vars(part)["_marks"] = table._marks
+    return part
+
+
+def _read_rows(table: Table, rows: Ints, chosen: QuoteOptions, path: str | None) -> Quotes:
+    return _quotes_of(_rows(table, rows), chosen, path)
+
+
+def _quote_table(source: Source, chosen: QuoteOptions) -> Table:
+    table = read_table(
+        source,
+        "quotes",
+        columns=chosen.columns,
+        date_order=chosen.date_order,
+        decimal=chosen.decimal,
+        sheet=chosen.sheet,
+    )
+    return one_row_an_option(_named_by_contents(table))
+
+
+def _quotes_of(table: Table, chosen: QuoteOptions, path: str | None) -> Quotes:
+    chain = Chain(table)
+    quoted_vol = _premiums.read_premiums(chain)
+    identity = identify(chain, chosen)
+    untyped = read_terms(chain, identity, chosen)
+    valuation = read_times(chain, identity, chosen)
+    live = chain.ok
+    given = _given(chain, identity, chosen, valuation)
+    if not quoted_vol.any():
+        _premiums.convert_coin(chain, chosen, identity.venue.name == "crypto")
+    _premiums.unscale_strikes(chain, chosen, given.spot, not quoted_vol.any())
+    _cleaning.check_lookbacks(chain)
+    wanted = _cleaning.filter_expiries(chain, chosen)
+    _cleaning.check_quotes(chain)
+
+    # All expiries speak of one spot, but an unwanted one may belong to another future.
+    live &= wanted | (not given.on_futures)
+    with table.located(positions=()), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        priced = live & chain.listed & ~quoted_vol
+        repeated = _cleaning.duplicates(chain)
+        distinct = priced.copy()
+        distinct[repeated] = False
+        market = imply_market(chain, given, live & ~chain.is_lookback, distinct)
+        chain.leave_out(~wanted, "expiry filtered out")
+        valuer = Valuer(chain, market, given.on_futures)
+        if quoted_vol.any():
+            _price_volatilities(valuer, quoted_vol, live, untyped)
+        _move_to_one_forward(valuer, np.flatnonzero(priced & ~chain.is_american), given)
+        _cleaning.check_against_market(valuer, chosen, quoted_vol, bool(repeated.size))
+    return Quotes(
+        _frame(valuer, identity, live),
+        market,
+        valuation,
+        identity.name or Path(path or "quotes").stem,
+        path,
+        given.spot,
+        tuple(chain.notes),
+        identity.venue.name,
+    )

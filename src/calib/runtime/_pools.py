@@ -1,0 +1,119 @@
+"""The two kinds of worker: processes on this machine, and those of a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Protocol
+
+from ._errors import InputError
+
+_CONNECT_SECONDS = 15
+_WAIT_FOR_WORKERS_SECONDS = 300
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+class Pool(Protocol):
+    """Workers that run calls. A future raises `died` if its worker ended under it."""
+
+    died: type[Exception]
+
+    def size(self) -> int: ...
+
+    def submit(self, function: Callable[[bytes], Any], argument: bytes) -> Future: ...
+
+    def reset(self) -> None:
+        """Drop the calls in progress. The pool can be used again."""
+
+    def close(self) -> None: ...
+
+
+class Processes:
+    """joblib's process pool, started by the first call."""
+
+    def __init__(self, count: int) -> None:
+        from joblib.externals import loky
+
+        self.died: type[Exception] = loky.BrokenProcessPool
+        self._count, self._executor = count, None
+
+    def size(self) -> int:
+        return self._count
+
+    def submit(self, function: Callable[[bytes], Any], argument: bytes) -> Future:
+        from joblib.externals import loky
+
+        executor = self._executor = self._executor or loky.ProcessPoolExecutor(
+            self._count, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
+        )
+        try:
+            return executor.submit(function, argument)
+        except self.died as error:
+            failed: Future = Future()
+            failed.set_exception(error)
+            return failed
+
+    def reset(self) -> None:
+        if self._executor is not None:
+            self._executor.shutdown(kill_workers=True)
+        self._executor = None
+
+    close = reset
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class Cluster:
+    """A Dask cluster that is already running.
+
+    joblib's own Dask backend is not used: it scatters large arguments, and scattered data is lost
+    with the worker that holds it.
+    """
+
+    def __init__(self, address: str) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise InputError('A scheduler needs Dask: pip install "bayescalib[dask]".') from None
+
+        self.died: type[Exception] = distributed.KilledWorker
+        self._address = address
+        try:
+            self._client = distributed.Client(
+                address, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at {address}. {error}") from None
+        self._executor = self._client.get_executor(pure=False)
+
+    def size(self) -> int:
+        try:
+            self._client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
+            return len(self._client.nthreads())
+        except TimeoutError:
+            cause = f"has had no worker for {_WAIT_FOR_WORKERS_SECONDS} seconds"
+        except (OSError, RuntimeError, AttributeError):
+            cause = "no longer answers"
+        raise ConnectionError(f"The Dask scheduler at {self._address} {cause}.")
+
+    def submit(self, function: Callable[[bytes], Any], argument: bytes) -> Future:
+        return self._executor.submit(function, argument)
+
+    def reset(self) -> None:
+        self._executor.shutdown(wait=False)
+        self._executor = self._client.get_executor(pure=False)
+
+    def close(self) -> None:
+        self._client.close()

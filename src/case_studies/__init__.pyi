@@ -1,0 +1,2 @@
+from ._batch import batch as batch
+from ._batch_result import Batch as Batch

@@ -102,6 +102,9 @@ def _mark_doubtful(panel: Axes, x: pd.Series, y: pd.Series, rows: pd.DataFrame) 
 
 
 def _over_time(rows: pd.DataFrame, batch: Batch) -> Figure:
+    days = rows["date"].dt.normalize()
+    daily = days.nunique() == rows["date"].nunique()
+    rows = rows.assign(date=days) if daily else rows
     names, good, when = _drawn(rows, batch), rows[rows["status"] == OK], rows["date"]
     figure, axes = panels(len(names), columns=2, height=2.3)
     for panel, name in zip(axes, names, strict=True):
@@ -117,7 +120,8 @@ def _over_time(rows: pd.DataFrame, batch: Batch) -> Figure:
                 panel.vlines(*band, color=MODEL, alpha=0.3, linewidth=1)
             panel.plot(good["date"], good[name], **style, label="posterior mean")
         _mark_doubtful(panel, when, rows[name], rows)
-        ticks = dates.AutoDateLocator(minticks=2, maxticks=8)
+        few = daily and (days.max() - days.min()).days < 8
+        ticks = dates.DayLocator() if few else dates.AutoDateLocator(minticks=3, maxticks=8)
         panel.xaxis.set(major_locator=ticks, major_formatter=dates.ConciseDateFormatter(ticks))
         panel.ticklabel_format(axis="y", useOffset=False)
         panel.xaxis.get_offset_text().set_fontsize(8)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
 
-from ._errors import InputError
+from ._errors import InputError, require
 
 _CONNECT_SECONDS = 15
 _WAIT_FOR_WORKERS_SECONDS = 300
@@ -88,6 +88,8 @@ class Cluster:
         except ImportError:
             raise InputError('A scheduler needs Dask: pip install "bayescalib[dask]".') from None
 
+        # Without one, Dask would quietly start a cluster of its own.
+        require(bool(address.strip()), "The scheduler needs an address, such as tcp://HOST:8786.")
         self.died: type[Exception] = distributed.KilledWorker
         self._address = address
         try:

@@ -79,9 +79,9 @@ def fit(
     check_destination(out, overwrite)
     check_one_of_each(given)
     study = read_study(source, data, given)
-    if scheduler and study.surrogate is None:
+    if scheduler is not None and study.surrogate is None:
         raise typer.BadParameter("Only a surrogate's solves use it.", param_hint="--scheduler")
-    with showing_progress(), using_workers(None if scheduler else 1, scheduler):
+    with showing_progress(), using_workers(1 if scheduler is None else None, scheduler):
         run = run_study(study)
         with progress("Writing the report"):
             page = run.report(command_line())

@@ -1,3 +1,10 @@
+from ._forecast.evaluation import Evaluation as Evaluation
+from ._forecast.evaluation import evaluate_forecasts as evaluate_forecasts
+from ._forecast.forecaster import Forecaster as Forecaster
+from ._forecast.report import forecast_report as forecast_report
+from ._forecast.scores import diebold_mariano as diebold_mariano
+from ._forecast.scores import forecast_scores as forecast_scores
+from ._forecast.simulation import simulate_panel as simulate_panel
 from ._paper import PaperNetwork as PaperNetwork
 from ._recipe import Recipe as Recipe
 from ._reduced_basis import ReducedBasis as ReducedBasis

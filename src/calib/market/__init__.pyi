@@ -2,6 +2,7 @@ from ._contracts import ContractTable as ContractTable
 from ._contracts import read_contracts as read_contracts
 from ._dates import parse_date as parse_date
 from ._options import QuoteOptions as QuoteOptions
+from ._panel import Panel as Panel
 from ._panel import read_panel as read_panel
 from ._quotes import Quotes as Quotes
 from ._read_quotes import read_quotes as read_quotes

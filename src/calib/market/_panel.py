@@ -1,6 +1,7 @@
 """Panels: the daily closes of many options on one underlying."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,27 +9,48 @@ import pandas as pd
 from calib.pricing import Floats
 
 from . import _terms
+from ._panel_spot import check_parity, join_spots, spot_history, strays
 from ._read_table import read_table
-from ._series import History, read_prices, without_repeats
+from ._series import History, without_repeats
 from ._sources import Source
 from ._symbols import Symbols
-from ._table import Moments, Table, listed
+from ._table import Table, listed
 
-# Parity may miss the spot by closes that are minutes apart, and by carry until expiry (a year).
-_TIMING, _CARRY = 0.01, 0.1
-_WINDOW = 11
 _TERMS = ["type", "strike", "expiry"]
+
+
+@dataclass(frozen=True, eq=False)
+class Panel(History):
+    """A panel's rows, and what else is known of its days.
+
+    Attributes
+    ----------
+    dates
+        Every date that has a spot, even if none of its rows has a close.
+    spots
+        The underlying's own price history by date, if that was given. It may start earlier.
+    futures
+        Whether `spot` is a futures price, which may differ by expiry.
+    cautions
+        Those of the `notes` that name rows or days at fault.
+    """
+
+    dates: pd.DatetimeIndex
+    spots: pd.Series | None
+    futures: bool
+    cautions: tuple[str, ...]
 
 
 def read_panel(
     source: Source,
     *,
     spot: Source | None = None,
+    futures: bool | None = None,
     columns: Mapping[str, str] | None = None,
     date_order: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
-) -> History:
+) -> Panel:
     """Read a panel into one row a date and contract, in that order.
 
     The columns are `row` (the line in the file), `date`, `contract`, `type`, `strike`, `expiry`,
@@ -39,6 +61,9 @@ def read_panel(
     ----------
     spot
         The underlying's price history, in place of a column of the panel.
+    futures
+        Whether the underlying is a futures contract. By default it is if the file has a column of
+        futures prices and no spot, or if the spot differs by expiry.
     columns, date_order, decimal, sheet
         As in `read_table`.
     """
@@ -51,8 +76,10 @@ def read_panel(
     frame = pd.DataFrame({"row": table.lines, "date": dates, "contract": "", **_contracts(table)})
     for name in ("date", *_TERMS):
         table.require(frame[name].notna(), f"The {name} is missing.")
+    table.require(frame["type"] != "lookback_put", "A panel holds calls and puts, not lookbacks.")
     frame["maturity"] = (frame["expiry"] - frame["date"]).dt.days / 365
-    frame["spot"] = _spots(table, dates, spot, date_order)
+    spots = None if spot is None else spot_history(table, spot, date_order)
+    frame["spot"], futures = join_spots(table, frame, spots, futures)
     frame["close"] = _closes(table)
     if scale := _terms.strike_scale((frame["strike"] / frame["spot"]).median()):
         frame["strike"] /= scale
@@ -64,19 +91,28 @@ def read_panel(
             if values.dtype.kind == "f":
                 frame[column.name] = values
 
+    assumed = len(table.notes)
+    days = pd.DatetimeIndex(frame["date"][frame["spot"].notna()].unique()).sort_values()
     for reason, unusable in {
         "after their expiry": frame["maturity"] < 0,
         "with no close": ~(frame["close"] > 0),
         "with no spot": frame["spot"].isna(),
+        "whose spot is far from the others of their day": strays(frame, futures),
     }.items():
-        if (lines := frame["row"][unusable.loc[frame.index]]).size:
-            table.notes.append(f"Rows {reason} are left out: {listed(lines.to_numpy())}.")
-            frame = frame.drop(lines.index)
+        if len(lost := frame[unusable.loc[frame.index]]):
+            when = listed(lost["date"].drop_duplicates().dt.strftime("%Y-%m-%d").to_numpy())
+            table.notes.append(
+                f"Rows {reason} are left out: {listed(lost['row'].to_numpy())} (dated {when})."
+            )
+            frame = frame.drop(lost.index)
     if frame.empty:
         raise table.error(" ".join(["No row can be used.", *table.notes]))
+    _terms.within_limit(table, frame["maturity"].reindex(range(len(table))).to_numpy())
     frame = frame.loc[without_repeats(table, frame[["date", "contract"]], frame[["close"]])]
-    _check_spot(table, frame)
-    return History(frame.sort_values(["date", "contract"], ignore_index=True), tuple(table.notes))
+    verdict = check_parity(table, frame, futures)
+    frame = frame.sort_values(["date", "contract"], ignore_index=True)
+    cautions = tuple(table.notes[assumed:])
+    return Panel(frame, (*table.notes, verdict), days, spots, futures, cautions)
 
 
 def _contracts(table: Table) -> dict[str, np.ndarray]:
@@ -110,47 +146,3 @@ def _closes(table: Table) -> Floats:
     if "close" not in table:
         table.notes.append("There is no close, so the settlement price stands for it.")
     return table.numbers("close" if "close" in table else "settle")
-
-
-def _spots(table: Table, dates: Moments, source: Source | None, date_order: str | None) -> Floats:
-    if source is None:
-        table.need("spot", otherwise=" Or give the underlying's prices with --spot.")
-        return _terms.positive(table, "spot")
-    prices = read_prices(source, adjusted=False, date_order=date_order).table
-    if prices.shape[1] != 1 or not isinstance(prices.index, pd.DatetimeIndex):
-        raise table.error("The spot's file must hold the dates and prices of one asset.")
-    return prices.iloc[:, 0].groupby(prices.index.normalize()).last().reindex(dates).to_numpy()
-
-
-def _check_spot(table: Table, frame: pd.DataFrame) -> None:
-    """Near the money and near expiry, strike + call − put is the spot, whatever the carry."""
-    terms = ["date", "maturity", "strike"]
-    calls, puts = (frame[frame["type"] == side] for side in ("call", "put"))
-    pairs = calls.merge(puts[[*terms, "close"]], on=terms, suffixes=("", "_put"))
-    if pairs.empty:
-        table.notes.append("With no calls and puts at the same strikes, the spot is unchecked.")
-        return
-    pairs = pairs[pairs["maturity"] == pairs.groupby("date")["maturity"].transform("min")]
-    gap = pairs["close"] - pairs["close_put"]
-    pairs = pairs.assign(error=pairs["spot"] / (pairs["strike"] + gap) - 1)
-    nearest = pairs[gap.abs().groupby(pairs["date"]).rank(method="first") <= 3]
-    daily = nearest.groupby("date")[["error", "maturity"]].median()
-    excess = daily["error"].abs() - _TIMING - _CARRY * daily["maturity"]
-    lasting = excess.rolling(min(_WINDOW, len(daily)), center=True).median() > 0
-    if lasting.any():
-        errors = daily["error"][excess > 0]
-        way, cause = "high", "Is it the price of this underlying, on these dates?"
-        if errors.median() < 0:
-            way, cause = (
-                "low",
-                "It looks adjusted for dividends: options need the price that really traded.",
-            )
-        raise table.error(
-            f"The spot is {abs(errors.median()):.1%} too {way} "
-            f"for put-call parity on {len(errors)} of {len(daily)} days, from "
-            f"{errors.index[0]:%Y-%m-%d} to {errors.index[-1]:%Y-%m-%d}. {cause}"
-        )
-    table.notes.append(
-        f"The spot agrees with put-call parity, to {daily['error'].abs().median():.2%} on a "
-        "typical day."
-    )

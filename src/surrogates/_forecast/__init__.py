@@ -1,0 +1,1 @@
+"""Forecasts of option prices from a panel of daily closes."""

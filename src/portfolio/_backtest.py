@@ -40,6 +40,11 @@ class Backtest:
     periods_per_year: float
     notes: tuple[str, ...]
 
+    def _repr_html_(self) -> str:
+        from calib.runtime import card
+
+        return card("Backtest", self.summary(), *self.notes)
+
     def summary(self) -> pd.DataFrame:
         """Annual figures, one row a strategy. The Sharpe ratio takes cash to earn nothing."""
         returns = self.wealth.pct_change().iloc[1:]

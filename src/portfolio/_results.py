@@ -69,6 +69,11 @@ class Frontier:
         span = bound.max() - bound.min()
         return self.table["gap"] / (span if span > 1e-9 * bound.abs().max() else float("nan"))
 
+    def _repr_html_(self) -> str:
+        from calib.runtime import card
+
+        return card("Frontier", self.table)
+
     def __len__(self) -> int:
         return len(self.table)
 

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from calib.pricing import SurrogateSource
-from calib.runtime import require
+from calib.runtime import card, require
 from calib.sampling import (
     Sampler,
     Target,
@@ -46,12 +46,18 @@ class Comparison:
     reference: xr.DataTree | None
     models: pd.DataFrame | None = None
 
-    def __repr__(self) -> str:
+    @property
+    def _brief(self) -> list[pd.DataFrame]:
         shown = ["sampler", "ess_bulk", "r_hat", "solves", "seconds", "distance", "status"]
-        tables = [self.table[shown], *([] if self.models is None else [self.models])]
+        return [self.table[shown], *([] if self.models is None else [self.models])]
+
+    def __repr__(self) -> str:
         return "\n\n".join(
-            table.to_string(index=False, float_format="{:.4g}".format) for table in tables
+            table.to_string(index=False, float_format="{:.4g}".format) for table in self._brief
         )
+
+    def _repr_html_(self) -> str:
+        return card("Comparison", *self._brief)
 
     @property
     def parameters(self) -> list[str]:

@@ -125,6 +125,11 @@ class HoldOut:
         level: Any = "good" if found["coverage"] >= 0.75 and self.converged else "caution"
         return Finding(level, f"Held-out {self.kind}:", detail)
 
+    def _repr_html_(self) -> str:
+        from calib.runtime import card
+
+        return card("Hold-out", self.finding(), self.by("maturity"))
+
     def __repr__(self) -> str:
         return str(self.finding())
 

@@ -57,6 +57,11 @@ class Quotes:
     def __repr__(self) -> str:
         return f"<Quotes of {self.name} at spot {self.market.spot:.6g}: {self.summary()}>"
 
+    def _repr_html_(self) -> str:
+        from calib.runtime import card
+
+        return card(f"Quotes of {self.name}", self.summary(), *self.notes, self.table)
+
     def summary(self) -> str:
         """ "1,088 quotes: 801 ok, 200 no bid, ..."."""
         counts = self.table["status"].value_counts()

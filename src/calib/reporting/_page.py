@@ -11,7 +11,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from calib.runtime import Finding, whole_file
+from calib.runtime import Finding, framed, whole_file
 
 _DOTS_PER_INCH = 130
 _PIXELS_PER_INCH = 100
@@ -80,6 +80,9 @@ class Page:
         return template.render(
             title=self.title, subtitle=self.subtitle, findings=self.findings, blocks=self._blocks
         )
+
+    def _repr_html_(self) -> str:
+        return framed(self.html())
 
     def save(self, path: str | Path) -> None:
         """Write the page."""

@@ -17,9 +17,12 @@ from calib.sampling import Diagnostics, columns, diagnose, summarise
 from ._book import Book
 from ._findings import INTERNAL, findings
 from ._new_contracts import book_of
-from ._predict import predict, prices_at
+from ._predict import price_book, prices_at, reprice
+from ._simulated import simulation_of
 
 if TYPE_CHECKING:
+    from calib.pricing import Simulation
+
     from ._calibration import Calibration
 
 _MEAN_DRAWS = 200
@@ -113,6 +116,7 @@ class Fit:
         draws: int = 1000,
         seed: int = 0,
         greeks: bool = False,
+        paths: int = 65_536,
         **options: Any,
     ) -> pd.DataFrame:
         """Price contracts that need not have been quoted.
@@ -123,9 +127,13 @@ class Fit:
             A file or DataFrame with `type`, `strike` or `running_max`, and `expiry` or `maturity`;
             or `Contracts`. The exercise style defaults to that of the quotes.
         draws, seed
-            How many posterior draws to use, and the seed of the noise.
+            How many posterior draws to use, and the seed of the noise and of any paths.
         greeks
             Whether to add the bare model's delta, gamma, vega and theta.
+        paths
+            For contracts that the model has no operator for, which are priced by least-squares
+            Monte Carlo: American ones under a Fourier model, and lookbacks under a Fourier model,
+            local volatility or cash dividends.
         **options
             `exercise`, and those of `read_contracts`.
 
@@ -134,10 +142,29 @@ class Fit:
         pandas.DataFrame
             `price`, `price_q05` and `price_q95`, where a market mid is expected to lie; the
             same as `implied_vol`; and the bare `model_price` and the Greeks, each with its own
-            interval. One row for each contract, in order.
+            interval. One row for each contract, in order. If any is simulated, `standard_error`
+            is that of `model_price`.
         """
         book = book_of(self.problem, contracts, options)
-        return predict(self, book, draws, np.random.default_rng(seed), greeks).sort_index()
+        return price_book(self, book, draws, seed, greeks, paths)
+
+    def simulation(
+        self, *, draws: int = 1000, drift: float | None = None, dividends: bool = True
+    ) -> "Simulation":
+        """Paths that each take one of `draws` posterior draws, risk-neutral without a `drift`.
+
+        After the last quoted expiry, σ(t) stays as it was then. Without `dividends`, the price does
+        not drop by cash dividends.
+        """
+        return simulation_of(self.problem, self.values(draws), drift, True, dividends)
+
+    def repriced(self, count: int = 120, *, paths: int = 32_768, seed: int = 0) -> pd.DataFrame:
+        """`count` quotes, spread over expiries and strikes, by the `operator` and by `monte_carlo`.
+
+        Both are posterior means. A Fourier model's quotes are taken as European, like its operator.
+        """
+        require(count >= 1, "At least one quote must be repriced, not {}.", count)
+        return reprice(self, count, paths, seed)
 
     def save(self, path: str | Path) -> None:
         """Write one netCDF file with the draws, the declaration, the quotes, seed and versions."""

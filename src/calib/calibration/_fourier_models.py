@@ -22,6 +22,8 @@ class FourierModel(Model):
 
     Only European prices follow from a characteristic function. An American quote is taken as one
     plus its early-exercise premium, which the PDAS solver finds at the quote's implied volatility.
+
+    A process of your own has no paths until the model also has a `dynamics` method.
     """
 
     process: ClassVar["pricing.Process"]
@@ -61,6 +63,9 @@ class FourierModel(Model):
             raise InputError(f"{self.name} takes the forwards from the quotes, so it has no carry.")
         european = Contracts(priced.is_call, priced.strike, priced.maturity, "european")
         return pricing.FourierOptions(european, market, self.process, resolution=resolution)
+
+    def dynamics(self) -> "pricing.Dynamics":
+        return pricing.as_dynamics(self.process)
 
 
 def _around(median: float, factor: float) -> Prior:

@@ -12,16 +12,20 @@ from calib.pricing import (
     Basis,
     BasisLike,
     Contracts,
+    Dynamics,
+    Flags,
     Floats,
     ListedOptions,
     LookbackContracts,
     LookbackGrid,
     Market,
+    NoDynamicsError,
     Operator,
     Piecewise,
     Spline,
     Surface,
     as_basis,
+    as_dynamics,
     check_volatility,
 )
 from calib.runtime import Choice, InputError
@@ -74,6 +78,14 @@ class Model(Choice):
         """The operator whose parameters are the model's, then the carry's."""
         raise NotImplementedError
 
+    def dynamics(self) -> Dynamics:
+        """The time step, whose parameters are the model's. Paths and Monte Carlo prices need it."""
+        raise NoDynamicsError(self.name)
+
+    def simulates_lookbacks(self, market: Market, maturity: Floats) -> Flags:
+        """Whether a lookback of each `maturity` is left to Monte Carlo, for want of an operator."""
+        return np.full(len(maturity), self.european_only)
+
 
 class Diffusion(Model):
     """A model that the PDAS solver prices: dS/S = (r − q) dt + σ(S, t) dW."""
@@ -102,6 +114,13 @@ class Diffusion(Model):
         if market.dividends.until(float(np.max(priced.maturity))):
             raise InputError("Lookback puts take a dividend yield, not cash dividends.")
         return AmericanLookbackPut(priced, self, market.rate, market.dividend_yield, **sizing)
+
+    def dynamics(self) -> Dynamics:
+        return as_dynamics(self.surface)
+
+    def simulates_lookbacks(self, market: Market, maturity: Floats) -> Flags:
+        first_dividend = min(market.dividends.times, default=np.inf)
+        return (maturity >= first_dividend) | (self.surface.moneyness is not None)
 
 
 def flat_weights(basis: Basis, data: Data) -> Floats:
@@ -200,5 +219,8 @@ class TermStructure(Diffusion):
 def listed_book(model: Model, data: Data) -> Book:
     """`data`, if it holds listed options only."""
     if not isinstance(data, Book) or data.lookbacks is not None:
-        raise InputError(f"{model.name} does not price lookback puts. Use term-structure.")
+        raise InputError(
+            f"{model.name} does not price lookback puts fast enough to be fitted to them. "
+            "Use term-structure."
+        )
     return data

@@ -9,17 +9,20 @@ import pandas as pd
 import xarray as xr
 
 from calib.bayes import OBSERVED, QUOTE, Seen
-from calib.pricing import Floats, black_implied_vol, black_vega
+from calib.pricing import Floats, NoDynamicsError, black_implied_vol, black_vega
 from calib.runtime import progress
 from calib.sampling import thinned
 
-from ._book import Book, Data
+from ._book import LOOKBACK, Book, Data
+from ._simulated import Pricer, simulation_of
 
 if TYPE_CHECKING:
     from ._calibration import Calibration
     from ._fit import Fit
 
+STANDARD_ERROR = "standard_error"
 _CHUNK = 256
+_REPRICED_DRAWS = 64
 _FINE = 1.4
 _GREEK_DRAWS = 200
 _DAY = 1 / 365
@@ -110,26 +113,138 @@ def _refined(fit: "Fit", book: Book, values: Mapping[str, Floats]) -> Floats:
 
 
 def predict(
-    fit: "Fit", book: Book, draws: int, rng: np.random.Generator, greeks: bool
+    fit: "Fit",
+    book: Book,
+    draws: int,
+    rng: np.random.Generator,
+    greeks: bool,
+    pricer: Pricer | None = None,
 ) -> pd.DataFrame:
-    """Means and 90% intervals of the contracts' mids, volatilities, bare prices and Greeks."""
+    """Means and 90% intervals of the contracts' mids, volatilities, bare prices and Greeks.
+
+    With a `pricer`, early exercise that the operator leaves out is simulated.
+    """
     problem, values = fit.problem, fit.values(draws)
-    bare = _refined(fit, book, values)
-    volatilities = book.implied(bare.mean(axis=0))
+    bare = as_quoted = _refined(fit, book, values)
+    errors = {}
+    if pricer is not None:
+        bare, errors[STANDARD_ERROR] = _with_early_exercise(fit, book, values, pricer)
+        # The discrepancy of American quotes is measured from a premium at a flat volatility, so
+        # their neighbours' mids take that premium too.
+        if not (isinstance(problem.data, Book) and problem.data.quoted_premia.any()):
+            as_quoted = bare
+    volatilities = book.implied(as_quoted.mean(axis=0))
     volatilities = np.where(np.isnan(volatilities), problem.data.central_volatility(), volatilities)
-    scales = problem.data.scales(book, volatilities)
-    expected, mids = problem.noise.mids(values, bare, scales, _seen(fit, values), rng)
+    columns = _mids(fit, book, values, as_quoted, volatilities, rng)
+    columns |= _interval("model_price", bare) | errors
+    if greeks:
+        for name, rows in _greeks(fit, book, volatilities).items():
+            columns |= _interval(name, rows)
+    return pd.DataFrame(columns, book.table.index)
+
+
+def price_book(
+    fit: "Fit", book: Book, draws: int, seed: int, greeks: bool, paths: int
+) -> pd.DataFrame:
+    """`predict`, with Monte Carlo for the contracts that the model has no operator for."""
+    model, table, rng = fit.problem.model, book.table, np.random.default_rng(seed)
+    lookback = (table["type"] == LOOKBACK).to_numpy()
+    simulated = lookback & model.simulates_lookbacks(book.market, book.column("maturity"))
+    early = model.european_only and (table["exercise"][~lookback] == "american").any()
+    pricer = None
+    if early or simulated.any():
+        try:
+            pricer = Pricer(simulation_of(fit.problem, fit.values(draws)), paths, seed)
+        except NoDynamicsError:
+            # A model with no paths still has the premium at a flat volatility.
+            if simulated.any():
+                raise
+    parts = []
+    if not simulated.all():
+        solved = Book(table[~simulated], book.market)
+        parts.append(predict(fit, solved, draws, rng, greeks, pricer if early else None))
+    if pricer is not None and simulated.any():
+        parts.append(_lookbacks(fit, Book(table[simulated], book.market), rng, greeks, pricer))
+    priced = pd.concat(parts).sort_index()
+    if pricer is not None:
+        errors = priced.pop(STANDARD_ERROR).fillna(0.0)
+        priced.insert(list(priced).index("model_price_q95") + 1, STANDARD_ERROR, errors)
+    return priced
+
+
+def _mids(
+    fit: "Fit",
+    book: Book,
+    values: Mapping[str, Floats],
+    bare: Floats,
+    volatilities: Floats,
+    rng: np.random.Generator,
+) -> dict[str, Floats]:
+    scales = fit.problem.data.scales(book, volatilities)
+    expected, mids = fit.problem.noise.mids(values, bare, scales, _seen(fit, values), rng)
     columns = _interval("price", np.maximum(mids, 0.0), expected)
     if book.listed is not None:
         columns |= {k.replace("price", "implied_vol"): book.implied(v) for k, v in columns.items()}
         # An interval that reaches down to the price's bound reaches down to no volatility.
         low, high = columns["implied_vol_q05"], columns["implied_vol_q95"]
         low[np.isnan(low) & ~np.isnan(high)] = 0.0
-    columns |= _interval("model_price", bare)
+    return columns
+
+
+def _with_early_exercise(
+    fit: "Fit", book: Book, values: Mapping[str, Floats], pricer: Pricer
+) -> tuple[Floats, Floats]:
+    """Each draw's European prices plus a simulated premium, and the premium's standard error."""
+    contracts = book.listed
+    assert contracts is not None
+    european = _refined(fit, Book(book.table.assign(exercise="european"), book.market), values)
+    mean, (low, high) = european.mean(axis=0), np.quantile(european, [0.05, 0.95], axis=0)
+    premia, errors = pricer.premia(book, mean, _premia(book, mean))
+    # From draw to draw the premium moves as it would under a flat volatility.
+    slope = (_premia(book, high) - _premia(book, low)) / np.maximum(high - low, 1e-300)
+    premia = np.maximum(premia + slope.clip(-1, 1) * (european - mean), 0.0)
+    intrinsic = contracts.is_american * contracts.sign * (book.market.spot - contracts.strike)
+    return np.maximum(european + premia, intrinsic), errors
+
+
+def _lookbacks(
+    fit: "Fit", book: Book, rng: np.random.Generator, greeks: bool, pricer: Pricer
+) -> pd.DataFrame:
+    """`predict` for lookbacks by Monte Carlo. The probed draws repeat, each time with new noise."""
+    contracts, total = book.lookbacks, len(pricer.simulation.values)
+    assert contracts is not None
+    bare, errors = pricer.lookbacks(contracts)
+    again = np.tile(np.arange(len(bare)), total // len(bare))
+    values = {name: rows[pricer.probes[again]] for name, rows in fit.values(total).items()}
+    volatilities = fit.problem.data.central_volatility(contracts.maturity)
+    columns = _mids(fit, book, values, bare[again], volatilities, rng)
+    columns |= _interval("model_price", bare) | {STANDARD_ERROR: errors}
     if greeks:
-        for name, rows in _greeks(fit, book, volatilities).items():
+        for name, rows in pricer.lookback_greeks(contracts, volatilities).items():
             columns |= _interval(name, rows)
     return pd.DataFrame(columns, book.table.index)
+
+
+def reprice(fit: "Fit", count: int, paths: int, seed: int) -> pd.DataFrame:
+    """Up to `count` of the fitted quotes, priced by the operator and by Monte Carlo alone."""
+    problem, values = fit.problem, fit.values(_REPRICED_DRAWS)
+    if isinstance(problem.data, Book):
+        table = problem.data.table.sort_values(["maturity", "strike", "running_max"])
+        table = table.iloc[np.unique(np.linspace(0, len(table) - 1, count).round().astype(int))]
+    else:
+        terms = {"type": LOOKBACK, "exercise": "american", "spot": 1.0, "strike": np.nan}
+        table = pd.DataFrame({"running_max": np.linspace(1, 1.2, min(count, 5)), **terms})
+        table["maturity"] = problem.data.expiries[0]
+    table = table.assign(exercise="european") if problem.model.european_only else table
+    book = Book.of(table, problem.data.market)
+    pricer = Pricer(simulation_of(problem, values), paths, seed)
+    found = [pricer.estimate(part) for part in (book.listed, book.lookbacks) if part is not None]
+    named = ["type", "exercise", "maturity", "strike", "running_max", "spot"]
+    return book.table[named].assign(
+        operator=prices_at(problem, book, values, fit.idata.attrs["resolution"]).mean(axis=0),
+        monte_carlo=np.concatenate([each.price for each in found]),
+        standard_error=np.concatenate([each.standard_error for each in found]),
+    )
 
 
 def _greeks(fit: "Fit", book: Book, volatilities: Floats) -> dict[str, Floats]:

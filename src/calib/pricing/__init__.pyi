@@ -48,6 +48,15 @@ from ._native.tables import TAPE_SIZE as TAPE_SIZE
 from ._operator import Operator as Operator
 from ._operator import Solution as Solution
 from ._operator import SolveError as SolveError
+from ._paths.catalogue import NoDynamicsError as NoDynamicsError
+from ._paths.catalogue import as_dynamics as as_dynamics
+from ._paths.diffusion import SurfaceDynamics as SurfaceDynamics
+from ._paths.dynamics import Dynamics as Dynamics
+from ._paths.dynamics import Walk as Walk
+from ._paths.monte_carlo import Estimate as Estimate
+from ._paths.monte_carlo import monte_carlo_price as monte_carlo_price
+from ._paths.simulation import Paths as Paths
+from ._paths.simulation import Simulation as Simulation
 from ._price import price as price
 from ._stand_in import Design as Design
 from ._stand_in import StandIn as StandIn

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ._options import FACTS, TABLE, with_options
+from ._results import Seed
 
 
 @with_options(facts=FACTS, reading=TABLE)
@@ -23,11 +24,18 @@ def price(
         Path | None, typer.Option(metavar="DIR", help="Price under this fit, with intervals.")
     ] = None,
     greeks: Annotated[bool, typer.Option(help="With --posterior, add the Greeks.")] = True,
+    paths: Annotated[
+        int,
+        typer.Option(min=1000, max=100_000_000, help="With --posterior, paths for Monte Carlo."),
+    ] = 65_536,
+    seed: Seed = 0,
 ) -> None:
     """Print the table as CSV with `price` added.
 
     With --posterior, `price_q05` and `price_q95` say where a market mid is expected to lie.
     Implied volatilities, the bare model's price and its Greeks follow, each with an interval.
+    American and lookback contracts that the fit's model has no solver for are priced by
+    least-squares Monte Carlo, and get a `standard_error`.
     """
     import calib
     from calib.market import read_contracts, write_csv
@@ -45,7 +53,7 @@ def price(
         if not fit.diagnostics.converged:
             print(fit.diagnostics.finding(), file=sys.stderr)
         with calib.showing_progress(sys.stderr.isatty()):
-            priced = fit.price(table, greeks=greeks, **facts)
+            priced = fit.price(table, greeks=greeks, paths=paths, seed=seed, **facts)
         added = {name: column.to_numpy() for name, column in priced.items()}
 
     # A column of the user's that has one of our names is kept, under another.

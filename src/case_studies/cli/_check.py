@@ -1,0 +1,87 @@
+"""`calib check`: test a fit against its underlying's history."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ._options import TABLE, with_options
+from ._results import Overwrite, Seed, command_line, finish
+
+
+@with_options(reading=TABLE)
+def check(
+    posterior: Annotated[Path, typer.Argument(metavar="DIR", help="The result of calib fit.")],
+    prices: Annotated[Path, typer.Option(metavar="FILE", help="The underlying's price history.")],
+    reading: dict[str, Any],
+    asset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The one to take, in a file of several.")
+    ] = None,
+    generator: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="Shown beside the model: a method of calib generate, a saved generator, or none.",
+        ),
+    ] = "garch",
+    paths: Annotated[int, typer.Option(max=100_000, help="How many paths to simulate.")] = 1000,
+    length: Annotated[int, typer.Option(help="How many of the latest returns to test.")] = 2520,
+    steps_a_year: Annotated[
+        float | None, typer.Option(help="Returns in a year.  [default: from the dates, or 252]")
+    ] = None,
+    reprice: Annotated[int, typer.Option(help="How many quotes to reprice on paths.")] = 120,
+    level: Annotated[float, typer.Option(help="The chance of rejecting a right model.")] = 0.05,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Folder for the result.  [default: out/DIR-check]"),
+    ] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Test whether a fitted model could have produced its underlying's history.
+
+    Writes report.html, statistics.csv, repriced.csv and summary.json. Exits with 3 if the history
+    rejects the model, or if Monte Carlo disagrees with the fit's operator.
+    """
+    import calib
+    import generative
+    from calib.market import read_prices, write_csv
+    from calib.runtime import check_destination
+
+    folder = posterior.resolve()
+    name = folder.parent.name if folder.name == "posterior.nc" else folder.name.removesuffix(".nc")
+    out = out or Path("out", f"{name}-check")
+    if out.resolve() in (folder, folder.parent if folder.is_file() else folder):
+        raise calib.InputError(f"{out} holds the fit. Give the check another folder with --out.")
+    check_destination(out, overwrite)
+    history, fit = read_prices(prices, **reading), calib.load(posterior)
+    with calib.showing_progress():
+        result = generative.check(
+            fit,
+            history,
+            generator=_generator(generator),
+            paths=paths,
+            length=length,
+            reprice=reprice,
+            level=level,
+            asset=asset,
+            steps_a_year=steps_a_year,
+            seed=seed,
+        )
+    page = result.report(f"The fit in {posterior} against {result.history} of {prices}")
+    page.code(command_line())
+    files = {"statistics.csv": partial(write_csv, result.table, index=True)}
+    if result.repriced is not None:
+        files["repriced.csv"] = partial(write_csv, result.repriced)
+    finish(out, overwrite, page, result.summary() | {"seed": seed}, files, ["repriced.csv"])
+
+
+def _generator(word: str) -> Any:
+    import generative
+
+    if word.lower() == "none":
+        return None
+    if word.lower() not in generative.METHODS and (Path(word).exists() or Path(word).suffix):
+        return generative.load(Path(word, "generator.safetensors") if Path(word).is_dir() else word)
+    return generative.named_method(word)

@@ -4,6 +4,7 @@ from ._check import Check as Check
 from ._check import check as check
 from ._fact_figures import facts_figure as facts_figure
 from ._facts import FACTS as FACTS
+from ._facts import FEWEST_DAYS as FEWEST_DAYS
 from ._facts import Fact as Fact
 from ._facts import Measurement as Measurement
 from ._facts import stylized_facts as stylized_facts
@@ -13,6 +14,10 @@ from ._generator import Generator as Generator
 from ._losses import LOSSES as LOSSES
 from ._losses import adversarial_loss as adversarial_loss
 from ._posterior_paths import PosteriorPaths as PosteriorPaths
+from ._report import add_distances as add_distances
+from ._report import add_facts as add_facts
+from ._report import add_paths as add_paths
+from ._report import add_training as add_training
 from ._scores import Likeness as Likeness
 from ._scores import Score as Score
 from ._scores import score as score
@@ -20,3 +25,4 @@ from ._train import METHODS as METHODS
 from ._train import load as load
 from ._train import named_method as named_method
 from ._train import train as train
+from ._writing import write_paths as write_paths

@@ -20,6 +20,7 @@ class Bootstrap(Choice):
     """
 
     name: ClassVar[str] = "bootstrap"
+    continues: ClassVar[bool] = False
     block: int = 50
     window: int | None = None
 

@@ -13,6 +13,8 @@ from ._generator import Generator, require_count
 from ._losses import LOSSES
 from ._recursion import LAGS, Singles, innovations, observed_states, simulate
 
+_NETWORK = "first", "second", "decays", "limit", "shape"
+
 
 @dataclass(frozen=True)
 class Causal(Choice):
@@ -30,7 +32,8 @@ class Causal(Choice):
     """
 
     name: ClassVar[str] = "causal"
-    rounds: int = 1200
+    continues: ClassVar[bool] = True
+    rounds: int = 1000
     loss: str = "rasgan"
     window: int | None = None
 
@@ -47,7 +50,7 @@ class Causal(Choice):
 
 class CausalGenerator(Generator):
     kind = "causal"
-    continues = True
+    continues = Causal.continues
 
     def _start(self, history: Floats) -> Singles:
         centre, scale = self.arrays["moments"]
@@ -55,24 +58,24 @@ class CausalGenerator(Generator):
         return observed_states(standard, self.arrays["decays"])[-1]
 
     def _draw(self, rng: np.random.Generator, paths: int, length: int, start: Any) -> Floats:
-        first, second, decays = (self.arrays[name] for name in ("first", "second", "decays"))
+        first, second, decays, limit, shape = (self.arrays[name] for name in _NETWORK)
         burn_in = round(3 / (1 - decays.max())) if start is None else 0
         normals = rng.standard_normal((paths, burn_in + length), np.float32)
-        noise = np.ascontiguousarray(innovations(normals, self.arrays["shape"]).T)
+        noise = np.ascontiguousarray(innovations(normals, shape).T)
         states = np.empty((2, first.shape[1], paths), np.float32)
         states[0] = self._start(np.empty(0)) if start is None else start
         units = np.empty((1, len(first), paths), np.float32)
+        standard = simulate(first, second, decays, limit[0], noise, states, units)
         centre, scale = self.arrays["moments"]
-        return centre + scale * simulate(first, second, decays, noise, states, units)[burn_in:].T
+        return centre + scale * standard[burn_in:].T
 
     def well_formed(self) -> bool:
-        first, second, decays = (self.arrays[name] for name in ("first", "second", "decays"))
+        first, second, decays, limit, shape = (self.arrays[name] for name in _NETWORK)
         return (
-            first.dtype == second.dtype == decays.dtype == self.arrays["shape"].dtype == np.float32
+            all(self.arrays[name].dtype == np.float32 for name in _NETWORK)
             and first.shape[1:] == (LAGS + 2 * decays.size + 1,)
             and second.shape == (2, len(first) - 2)
-            and self.arrays["shape"].shape == self.arrays["moments"].shape == (2,)
-            and self.arrays["shape"][0] > 0
-            and decays.ndim == 1
-            and 0 <= decays.min() <= decays.max() < 0.9999
+            and shape.shape == self.arrays["moments"].shape == (2,)
+            and decays.ndim == limit.ndim == 1
+            and min(shape[0], limit[0], decays.min(), 0.9999 - decays.max()) > 0
         )

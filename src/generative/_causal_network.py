@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ._recursion import LAGS, LEVEL_LIMIT, Singles, innovations, pull_back, simulate
+from ._recursion import LAGS, Singles, innovations, pull_back, simulate
 
 _HIDDEN = 8
 
@@ -24,13 +24,13 @@ class _Recursion(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, first: Tensor, second: Tensor, noise: Tensor, decays: Singles, state: Tensor
+        context: Any, first: Tensor, second: Tensor, noise: Tensor, fixed: tuple, state: Tensor
     ) -> Tensor:
         days, paths = noise.shape
         states = np.empty((days + 1, *state.shape), np.float32)
         states[0] = _array(state)
         units = np.empty((days, len(first), paths), np.float32)
-        tape = _array(first), _array(second), decays, _array(noise), states, units
+        tape = _array(first), _array(second), *fixed, _array(noise), states, units
         returns = simulate(*tape)
         context.tape = *tape, returns
         state.copy_(torch.from_numpy(states[-1]))
@@ -51,9 +51,9 @@ class CausalNetwork(nn.Module):
     first_scale: Tensor
     second_scale: Tensor
 
-    def __init__(self, decays: Singles) -> None:
+    def __init__(self, decays: Singles, limit: np.float32) -> None:
         super().__init__()
-        self.decays, count = decays, len(decays)
+        self.decays, self.limit, count = decays, limit, len(decays)
         # A slow trend adds up many days, so a small weight on it moves the variance ratio far.
         gains = np.sqrt((1 + decays) / (1 - decays))
         mean = np.r_[[0.03] * LAGS, 0.1 / gains, [0.02] * count, 0.03]
@@ -74,7 +74,7 @@ class CausalNetwork(nn.Module):
 
     def arrays(self) -> dict[str, np.ndarray]:
         named = zip(("first", "second", "shape"), map(_array, self.weights()), strict=True)
-        return {"decays": self.decays, **dict(named)}
+        return {"decays": self.decays, "limit": np.array([self.limit]), **dict(named)}
 
     def ridge(self) -> Tensor:
         """Minus the log prior."""
@@ -85,7 +85,7 @@ class CausalNetwork(nn.Module):
         first, second, (tail, skew) = self.weights()
         sums = states @ first.T
         mean, level = (sums[:, :2] + _limited(sums[:, 2:], 1) @ second.T).T
-        volatility = (1 + _limited(level, float(LEVEL_LIMIT)) / 4) ** 4
+        volatility = (1 + _limited(level, float(self.limit)) / 4) ** 4
         sinh = tail * (returns - mean) / volatility + skew.sinh() * (tail**2 / 2).exp()
         normal = (sinh.asinh() - skew) / tail
         return -0.5 * (normal**2 + (sinh**2).log1p() + np.log(2 * np.pi)) - volatility.log()
@@ -94,4 +94,5 @@ class CausalNetwork(nn.Module):
         """Returns (paths, days) from normals (days, paths). `state` moves on to the last day."""
         first, second, shape = self.weights()
         noise = innovations(normals, shape, torch)
-        return _Recursion.apply(first, second, noise, self.decays, state).T.contiguous()
+        fixed = self.decays, self.limit
+        return _Recursion.apply(first, second, noise, fixed, state).T.contiguous()

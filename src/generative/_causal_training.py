@@ -26,8 +26,8 @@ _DECAYS = 6
 _DAYS_A_ROUND = 80_000
 _LIKELIHOOD_DAYS = 4096
 _SNIPPET, _SNIPPETS = 60, 128
-_STEP_SIZE = 0.03
-_LIKELIHOOD_WEIGHT = 10.0
+_STEP_SIZE = 0.05
+_LIKELIHOOD_WEIGHT = 15.0
 _CRITIC_WEIGHT = 1.0
 _FLOOR = 0.05
 _LARGEST_GRADIENT = 5.0
@@ -66,13 +66,16 @@ class _FactGaps(nn.Module):
         parts = self._parts(real)
         self.sizes = [part.shape[1] for part in parts]
         self.target = torch.cat(parts, 1).mean(0)
+        # The drift is the whole series', since windows give its two ends little weight.
+        self.target[-1] = 0
         self.register_buffer("gaps", torch.zeros_like(self.target))
         self.register_buffer("variances", torch.zeros_like(self.target))
 
     def _parts(self, returns: Tensor) -> list[Tensor]:
         curves = {name: curve(returns, self.points[name]) for name, curve in CURVES.items()}
         exponent = hurst(curves["hurst"], self.points["hurst"])
-        return [*curves.values(), exponent[:, None], returns.mean(1, keepdim=True)]
+        numbers = exponent, returns.std(1), returns.mean(1)
+        return [*curves.values(), *(each[:, None] for each in numbers)]
 
     def forward(self, returns: Tensor, number: int) -> Tensor:
         values = torch.cat(self._parts(returns), 1)
@@ -83,6 +86,12 @@ class _FactGaps(nn.Module):
         squares = (gaps**2 - variances / len(values)).split(self.sizes)
         scales = (self.gaps**2 + _FLOOR * self.variances + 1e-10).split(self.sizes)
         return torch.stack([a.sum() / b.sum() for a, b in zip(squares, scales, strict=True)]).mean()
+
+
+def _level_limit(standard: np.ndarray) -> np.float32:
+    """Volatility levels off a little above that of the wildest ten days, so no path runs away."""
+    wildest = np.sqrt(np.convolve(standard**2, np.ones(10) / 10).max())
+    return np.float32(np.clip(4 * ((1.2 * wildest) ** 0.25 - 1), 1.5, 3.5))
 
 
 def _find_mode(network: CausalNetwork, states: Tensor, returns: Tensor) -> None:
@@ -110,7 +119,10 @@ def fit(
         real = torch.tensor(standard, device=device)
         states = torch.tensor(observed_states(standard, decays)[:-1, :, 0], device=device)
         real_windows = torch.tensor(windows(standard, window), device=device)
-        network, critic = CausalNetwork(decays).to(device), _Critic().to(device)
+        network, critic = (
+            CausalNetwork(decays, _level_limit(standard)).to(device),
+            _Critic().to(device),
+        )
         _find_mode(network, states, real)
         average, facts = copy.deepcopy(network), _FactGaps(real_windows)
         # Each round's paths go on from the last round's, so training sees the long run.

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from calib.pricing import Floats
-from calib.runtime import Choice, InputError, unknown_name
+from calib.runtime import Choice, unknown_name
 
 from ._generator import Generator, require_count
 from ._losses import LOSSES
@@ -28,6 +28,7 @@ class PaperGAN(Choice):
     """
 
     name: ClassVar[str] = "gan"
+    continues: ClassVar[bool] = False
     loss: str = "rasgan"
     rounds: int = 2000
     window: int | None = None
@@ -52,13 +53,9 @@ class DenseGenerator(Generator):
     """Its arrays are those of a torch `Sequential`, whose layers 1 and 3 are tanh."""
 
     kind = "gan"
+    bounded = True
 
     def _draw(self, rng: np.random.Generator, paths: int, length: int, start: Any) -> Floats:
-        if length > self.window:
-            raise InputError(
-                f"This GAN's paths end after {self.window:,} steps, so it cannot give {length:,}. "
-                "The causal generator gives any length."
-            )
         values = rng.standard_normal((paths, self.arrays["0.weight"].shape[1]), np.float32)
         for layer in (0, 2, 4):
             inputs = np.tanh(values) if layer else values

@@ -24,6 +24,7 @@ class Garch(Choice):
     """
 
     name: ClassVar[str] = "garch"
+    continues: ClassVar[bool] = True
     window: int | None = None
 
     def fit(self, returns: Floats, window: int, seed: int, checkpoint: Path | None) -> Generator:
@@ -61,7 +62,7 @@ def _scale_in_place(parameters: Floats, start: float, noise: Floats) -> None:
 
 class GarchGenerator(Generator):
     kind = "garch"
-    continues = True
+    continues = Garch.continues
 
     def _start(self, history: Floats) -> float:
         parameters, variance = self.arrays["parameters"], float(self.arrays["variance"][0])

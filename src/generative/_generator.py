@@ -56,6 +56,7 @@ class Generator(ABC):
 
     kind: ClassVar[str]
     continues: ClassVar[bool] = False
+    bounded: ClassVar[bool] = False
 
     def __repr__(self) -> str:
         return f"Generator({self.method!r}, window={self.window})"
@@ -81,6 +82,11 @@ class Generator(ABC):
         """The rows of `sample`, a few megabytes at a time."""
         require_count("paths", paths)
         require_count("length", length)
+        if self.bounded and length > self.window:
+            raise InputError(
+                f"This GAN's paths end after {self.window:,} steps, so it cannot give {length:,}. "
+                "The causal generator gives any length."
+            )
         start = None if history is None else self._start(self._checked_history(history))
         size = int(np.clip(_BLOCK_VALUES // length, 1, _BLOCK_PATHS))
         rng = np.random.default_rng(seed)

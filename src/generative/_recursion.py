@@ -8,8 +8,9 @@ Returns here are standardised. A path's state is the network's input, in this or
 - the constant 1.
 
 Rows 0 and 1 of `first` lead straight to the mean and to the volatility's level, and its other rows
-to hidden units, which `second` adds to those two. Fourth roots stand in for logarithms, and paths
-lie along the last axis, so that every inner loop is vectorised.
+to hidden units, which `second` adds to those two. The level stays within ±`limit`, and the
+volatility is (1 + level / 4)⁴. Fourth roots stand in for logarithms, and paths lie along the last
+axis, so that every inner loop is vectorised.
 """
 
 from typing import Any
@@ -21,7 +22,7 @@ from numpy.typing import NDArray
 type Singles = NDArray[np.float32]
 
 LAGS = 20
-RETURN_LIMIT, LEVEL_LIMIT = np.float32(4), np.float32(3)
+_RETURN_LIMIT = np.float32(4)
 _ONE, _FOUR, _QUARTER = np.float32(1), np.float32(4), np.float32(0.25)
 # A typical absolute return becomes 1, and a run of unchanged prices stays clear of 0.
 _GAIN, _FLOOR = np.float32(1.4), np.float32(0.02)
@@ -58,7 +59,7 @@ def _slope(value: Any, limit: Any) -> Any:
 def _observe(now: Singles, x: Singles, decays: Singles, then: Singles) -> None:
     count, paths = len(decays), len(x)
     for p in range(paths):
-        then[0, p] = x[p] * _shrinkage(x[p], RETURN_LIMIT)
+        then[0, p] = x[p] * _shrinkage(x[p], _RETURN_LIMIT)
         then[-1, p] = _ONE
     for i in range(1, LAGS):
         for p in range(paths):
@@ -89,6 +90,7 @@ def simulate(
     first: Singles,
     second: Singles,
     decays: Singles,
+    limit: np.float32,
     noise: Singles,
     states: Singles,
     units: Singles,
@@ -110,7 +112,7 @@ def simulate(
                 sums[0, p] += to_mean * hidden
                 sums[1, p] += to_level * hidden
         for p in range(paths):
-            root = _ONE + _QUARTER * sums[1, p] * _shrinkage(sums[1, p], LEVEL_LIMIT)
+            root = _ONE + _QUARTER * sums[1, p] * _shrinkage(sums[1, p], limit)
             returns[t, p] = sums[0, p] + root * _cube(root) * noise[t, p]
         _observe(now, returns[t], decays, states[(t + 1) % len(states)])
     return returns
@@ -121,6 +123,7 @@ def pull_back(
     first: Singles,
     second: Singles,
     decays: Singles,
+    limit: np.float32,
     noise: Singles,
     states: Singles,
     units: Singles,
@@ -148,11 +151,11 @@ def pull_back(
                 d_sums[0, p] += d_mean * (_ONE - decay) * _GAIN * np.sign(x[p])
                 later[size, p] = d_mean * decay * _cube(_ONE + _QUARTER * now[size, p])
         for p in range(paths):
-            d_x = d_sums[0, p] + later[0, p] * _slope(x[p], RETURN_LIMIT)
-            root = _ONE + _QUARTER * sums[1, p] * _shrinkage(sums[1, p], LEVEL_LIMIT)
+            d_x = d_sums[0, p] + later[0, p] * _slope(x[p], _RETURN_LIMIT)
+            root = _ONE + _QUARTER * sums[1, p] * _shrinkage(sums[1, p], limit)
             d_noise[t, p] = d_x * root * _cube(root)
             d_sums[0, p] = d_x
-            d_sums[1, p] = d_x * noise[t, p] * _cube(root) * _slope(sums[1, p], LEVEL_LIMIT)
+            d_sums[1, p] = d_x * noise[t, p] * _cube(root) * _slope(sums[1, p], limit)
         for j in range(2, len(first)):
             to_mean, to_level = second[0, j - 2], second[1, j - 2]
             for p in range(paths):

@@ -53,7 +53,7 @@ def train_in_stages(
         trace[stage] = float(np.nan_to_num(geometric_mean(gaps), nan=np.inf))
         return float(len(marks) - stage if keep_last else trace[stage])
 
-    saved = checkpoint and Checkpoint(checkpoint, [log, *others])
+    saved = Checkpoint(checkpoint, [log, *others]) if checkpoint else None
     train(network, advance, error, len(marks) - 1, patience=len(marks), checkpoint=saved)
     kept = rounds if keep_last else marks[trace.argmin()]
     return {"checkpoints": marks, "distance": trace.tolist(), "kept": kept}

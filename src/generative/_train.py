@@ -25,12 +25,12 @@ type Method = Causal | PaperGAN | Garch | Bootstrap
 
 FEWEST_RETURNS = 200
 METHODS = ("causal", "garch", "bootstrap", *LOSSES)
-_KINDS: dict[str, type[Generator]] = {
-    "causal": CausalGenerator,
-    "gan": DenseGenerator,
-    "garch": GarchGenerator,
-    "bootstrap": BootstrapGenerator,
-}
+_KINDS: list[type[Generator]] = [
+    CausalGenerator,
+    DenseGenerator,
+    GarchGenerator,
+    BootstrapGenerator,
+]
 
 
 def named_method(name: str, **settings: Any) -> Method:
@@ -117,7 +117,7 @@ def load(path: str | Path) -> Generator:
 
 def _restored(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Generator:
     require_count("its window", facts["window"], FEWEST_DAYS)
-    kind = _KINDS[facts["kind"]]
+    kind = {each.kind: each for each in _KINDS}[facts["kind"]]
     generator = kind(str(facts["method"]), facts["window"], arrays, dict(facts["training"]))
     if not (all(np.isfinite(array).all() for array in arrays.values()) and generator.well_formed()):
         raise ValueError("its arrays do not make a generator.")

@@ -31,14 +31,16 @@ class Panel(History):
         The underlying's own price history by date, if that was given. It may start earlier.
     futures
         Whether `spot` is a futures price, which may differ by expiry.
-    cautions
-        Those of the `notes` that name rows or days at fault.
     """
 
     dates: pd.DatetimeIndex
     spots: pd.Series | None
     futures: bool
-    cautions: tuple[str, ...]
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """The `notes` on what was assumed, left out or at fault: all but the verdict on parity."""
+        return self.notes[:-1]
 
 
 def read_panel(
@@ -91,7 +93,6 @@ def read_panel(
             if values.dtype.kind == "f":
                 frame[column.name] = values
 
-    assumed = len(table.notes)
     days = pd.DatetimeIndex(frame["date"][frame["spot"].notna()].unique()).sort_values()
     for reason, unusable in {
         "after their expiry": frame["maturity"] < 0,
@@ -111,8 +112,7 @@ def read_panel(
     frame = frame.loc[without_repeats(table, frame[["date", "contract"]], frame[["close"]])]
     verdict = check_parity(table, frame, futures)
     frame = frame.sort_values(["date", "contract"], ignore_index=True)
-    cautions = tuple(table.notes[assumed:])
-    return Panel(frame, (*table.notes, verdict), days, spots, futures, cautions)
+    return Panel(frame, (*table.notes, verdict), days, spots, futures)
 
 
 def _contracts(table: Table) -> dict[str, np.ndarray]:

@@ -73,17 +73,17 @@ class Default(Method):
     def columns(self, past: Past, cases: pd.DataFrame, state: State) -> dict[str, Floats]:
         naive = [method.prices(past, cases, {}) for method in NAIVE]
         found, fallback = signals(past, cases, naive[0]), naive[state["naive"][0]]
-        spot, strike, discount, is_call = (
-            cases[name].to_numpy() for name in ("spot", "strike", "discount", "is_call")
-        )
-        coefficients = state["coefficients"]
+        spot, coefficients = cases["spot"].to_numpy(), state["coefficients"]
         model = found.smile.price + found.amounts.to_numpy() @ coefficients * spot
-        price = fallback + state["trust"][_groups(cases, found)] * (model - fallback)
+        trust = state["trust"][_groups(cases, found)]
+        price = fallback + trust * (model - fallback)
 
         shift = found.forward @ coefficients[: found.forward.shape[1]]
-        forward = found.smile.forward * np.exp(shift)
-        least = discount * np.maximum(np.where(is_call, forward - strike, strike - forward), 0)
-        most = discount * np.where(is_call, forward, strike)
+        # A naive price stands on the carry forward, and is left alone if it keeps those bounds.
+        carried = cases["forward"].to_numpy()
+        naive_stands = (trust == 0) & (price == price.clip(*_bounds(cases, carried)))
+        forward = np.where(naive_stands, carried, found.smile.forward * np.exp(shift))
+        least, most = _bounds(cases, forward)
         price = price.clip(least, most)
         # Closes, unlike fair prices, do fall below the lower bound, so the interval may.
         low, high = (price + spot * limit for limit in limits(found.risks, state))
@@ -93,6 +93,13 @@ class Default(Method):
             f"{self.name}_q95": high.clip(price, most),
             "forward": forward,
         }
+
+
+def _bounds(cases: pd.DataFrame, forward: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest price that allow no arbitrage against the forward."""
+    is_call, strike, discount = (cases[n].to_numpy() for n in ("is_call", "strike", "discount"))
+    payoff = np.where(is_call, forward - strike, strike - forward)
+    return discount * np.maximum(payoff, 0), discount * np.where(is_call, forward, strike)
 
 
 def _day_weights(y: Floats, day: Ints) -> Floats:

@@ -73,9 +73,11 @@ class Network(Method):
                 history.append([total / len(training[0]), np.nan])
 
             def error() -> float:
+                # Untrained weights do not compete, though on a calm stretch they might win.
+                if not history:
+                    return np.inf
                 loss = (self._outputs(module, inputs) - wanted).square().mean().item()
-                if history:
-                    history[-1][1] = loss
+                history[-1][1] = loss
                 return min(loss, 1e12) ** _SHARPENING
 
             train(module, advance, error, lesson.epochs, _PATIENCE)

@@ -76,6 +76,7 @@ class Past:
     """
 
     def __init__(self, panel: Panel, setting: Setting) -> None:
+        require(isinstance(panel, Panel), "Read the panel with calib.market.read_panel first.")
         self.setting, self.futures, self.dates = setting, panel.futures, panel.dates
         if (step := self.dates.diff().median()) > pd.Timedelta(days=_LONGEST_STEP):
             raise InputError(f"The panel's dates are {step.days} days apart. Give daily closes.")

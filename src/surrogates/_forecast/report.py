@@ -123,7 +123,7 @@ def add_losses(page: Page, evaluation: Evaluation) -> None:
             panel.plot(epochs, losses[:, column], label=TITLES[name], **style)
         panel.set_ylim(bottom=0)
         panel.locator_params(axis="x", integer=True)
-        label(panel, f"{part} loss", "epoch", "MSE of standardised residuals")
+        label(panel, f"{part} loss", "epoch", "standardised MSE")
     legend(figure)
     page.figure(
         figure,

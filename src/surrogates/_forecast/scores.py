@@ -37,7 +37,7 @@ def diebold_mariano(losses: ArrayLike, others: ArrayLike, horizon: int = 1) -> C
     Forecasts `horizon` days ahead overlap, so autocovariances up to one lag fewer are counted, if
     they add to the variance. It is NaN for equal losses, or with too few days.
     """
-    difference = np.subtract(losses, others)
+    difference = np.asarray(losses, dtype=float) - np.asarray(others, dtype=float)
     n, centred = len(difference), difference - difference.mean()
     if n < max(_LEAST_DAYS, 2 * horizon) or not centred.any():
         return Comparison(np.nan, np.nan)

@@ -51,6 +51,14 @@ class Fit:
         whole = "posterior_predictive" in self.idata.children
         return "\n".join(map(str, self.findings if whole else [self.diagnostics.finding()]))
 
+    def _repr_html_(self) -> str:
+        from calib.runtime import card
+
+        whole = "posterior_predictive" in self.idata.children
+        found = self.findings if whole else [self.diagnostics.finding()]
+        table = self.summary[~self.summary.index.str.startswith(INTERNAL)]
+        return card(f"Fit of {self.problem.model.name}", self.problem.quotes, *found, table)
+
     @cached_property
     def summary(self) -> pd.DataFrame:
         """Mean, deviation, 90% interval, ESS and R-hat of each parameter."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,9 +30,12 @@ REJECTED, PREMIUM, CHANCE, CONSISTENT = "rejected", "risk premium", "chance", "c
 BIAS = {"european": 1e-4, "american": 4e-4}
 
 _PEERS = 16
+_READINGS = 3
 _BLOCK_VALUES = 500_000
 _REPRICING_LEVEL = 0.001
 _OTHER_ASSET = 0.1
+# Log returns that may be a split: a 3-for-2 is 0.41, and so many times the mean move.
+_SPLIT, _SPLIT_MULTIPLE = 0.35, 12
 _SUBJECTS = {
     "black-scholes": "Constant volatility",
     "term-structure": "A volatility that depends on time alone",
@@ -124,12 +128,13 @@ class Check:
         table = self.table
         tested = f"p = {self.p_value:.2g} for all {len(table)} statistics of {self.history}."
         if self.rejected:
-            readings = table[table["verdict"] == REJECTED].sort_values("adjusted_p_value")[
-                "reading"
-            ]
-            subject = readings.iloc[0].partition(" cannot produce ")[0]
-            gaps = "; ".join(each.partition(" cannot produce ")[2][:-1] for each in readings)
-            detail = f"{subject} cannot produce {gaps}. {tested}"
+            rows = table[table["verdict"] == REJECTED]
+            gaps = (rows["real"] - rows["model_median"]) / (rows["model_q95"] - rows["model_q05"])
+            order = list(gaps.abs().sort_values(ascending=False).index)
+            sentences = list(rows["reading"][order[:_READINGS]])
+            if others := [STATISTICS[name].title.lower() for name in order[_READINGS:]]:
+                sentences.append(f"It also fails on {', '.join(others)}.")
+            detail = " ".join([*sentences, tested])
             found = [Finding("failed", "The history rejects the model.", detail)]
         else:
             found = [Finding("good", "The history does not reject the model.", tested)]
@@ -139,9 +144,11 @@ class Check:
             for name, row in table[table["verdict"] == PREMIUM].iterrows()
         ]
         if explained:
-            detail = f"The gaps in {', '.join(explained)}. They do not count against the model."
-            found.append(Finding("note", "A risk premium would explain more.", detail))
-        return [*found, *self._repricing(), *self._cautions()]
+            detail = f"They do not count against the model: {', '.join(explained)}."
+            found.append(Finding("note", "A risk premium would explain some gaps.", detail))
+        diagnostics = self.fit.diagnostics
+        first = [] if diagnostics.converged else [diagnostics.finding()]
+        return [*first, *found, *self._repricing(), *self._cautions()]
 
     def _repricing(self) -> list[Finding]:
         if (table := self.repriced) is None:
@@ -157,9 +164,12 @@ class Check:
         return [Finding("good", "Monte Carlo agrees with the operator.", detail)]
 
     def _cautions(self) -> list[Finding]:
-        fit, closes = self.fit, self.history.closes
-        found = [] if fit.diagnostics.converged else [fit.diagnostics.finding()]
-        quotes = fit.problem.quotes
+        quotes, closes, found = self.fit.problem.quotes, self.history.closes, []
+        sizes = np.abs(returns := self.history.returns)
+        if sizes.max() > max(_SPLIT, _SPLIT_MULTIPLE * sizes.mean()):
+            headline = f"The price moves by {np.expm1(returns[sizes.argmax()]):+.0%} in one step."
+            detail = "If that is a split or a typing error, correct it: it is tested as real."
+            found.append(Finding("caution", headline, detail))
         dated = isinstance(quotes, Quotes) and isinstance(closes.index, pd.DatetimeIndex)
         if dated and (day := quotes.valuation) is not None:  # type: ignore[union-attr]
             that_day = closes[pd.DatetimeIndex(closes.index).date == day.date()]
@@ -202,7 +212,7 @@ class Check:
         return page
 
     def _repr_html_(self) -> str:
-        return card("Predictive check", self.findings[0], self.table)
+        return card("Predictive check", *self.findings, self.table)
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.findings))
@@ -220,6 +230,7 @@ def check(
     asset: str | None = None,
     steps_a_year: float | None = None,
     seed: int = 0,
+    **reading: Any,
 ) -> Check:
     """Compare a price history with paths of the same length from a fit's posterior.
 
@@ -241,17 +252,21 @@ def check(
         The one to take from a table of several.
     steps_a_year
         By default it is read from the dates, and is 252 without them.
+    **reading
+        Options of `read_prices`.
     """
     require(0 < level < 0.5, "The level is a chance such as 0.05, not {:g}.", level)
     require_count("paths", paths, int(np.ceil(2 / level)))
     require_count("reprice", reprice, 0)
     require_count("seed", seed, 0)
-    history = observed(prices, length, asset, steps_a_year)
+    history = observed(prices, length, asset, steps_a_year, **reading)
     real = history.returns
     source = PosteriorPaths(fit, steps_a_year=history.steps_a_year, dividends=False)
     # Streams of their own, so that no history that a user simulates is among the paths.
-    seeds = np.random.SeedSequence(seed).generate_state(3).tolist()
-    peers = rescaled(source.sample(_PEERS, len(real), seeds[0]), real)
+    seeds = np.random.SeedSequence(seed).generate_state(2).tolist()
+    blocks = (block.returns for block in source.blocks(_PEERS + paths, len(real), seeds[0]))
+    peers, first = np.split(next(blocks), [_PEERS])
+    peers = rescaled(peers, real)
 
     def measured(name: str, blocks: Iterable[Floats], count: int) -> Measured:
         parts: list[tuple[Floats, dict[str, Measurement]]] = []
@@ -263,12 +278,11 @@ def check(
         values, facts = zip(*parts, strict=True)
         return Measured(name, np.vstack(values), {n: _joined(n, facts) for n in facts[0]})
 
-    blocks = (block.returns for block in source.blocks(paths, len(real), seeds[1]))
-    posterior, generated = measured(fit.problem.model.name, blocks, paths), None
+    posterior, generated = measured(fit.problem.model.name, chain([first], blocks), paths), None
     if generator is not None and not isinstance(generator, Generator):
         generator = train(real, generator, seed) if len(real) >= FEWEST_RETURNS else None
     if generator is not None:
-        generated = measured(generator.method, generator.blocks(paths, len(real), seeds[2]), paths)
+        generated = measured(generator.method, generator.blocks(paths, len(real), seeds[1]), paths)
     repriced = _judged(fit.repriced(reprice, seed=seed)) if reprice else None
     own = Measured("real", *measure(real[None], real, peers, history.steps_a_year))
     return Check(fit, history, own, posterior, generated, repriced, level)

@@ -38,19 +38,24 @@ class Observed:
 
 
 def observed(
-    prices: Any, length: int, asset: str | None = None, steps_a_year: float | None = None
+    prices: Any, length: int, asset: str | None, steps_a_year: float | None, **reading: Any
 ) -> Observed:
     """The last `length` returns of a file, a `History`, a table, a Series or an array of closes."""
     require_count("length", length, FEWEST_DAYS)
-    history = read_prices(prices) if isinstance(prices, str | Path | pd.DataFrame) else prices
+    if steps_a_year is not None:
+        check_positive("number of steps a year", steps_a_year)
+    is_file = isinstance(prices, str | Path)
+    readable = is_file or isinstance(prices, pd.DataFrame)
+    history = read_prices(prices, **reading) if readable else prices
     notes = list(history.notes) if isinstance(history, History) else []
-    for note in notes:
-        if note.startswith("Prices of zero"):
-            count = note.rpartition(": ")[2]
-            raise InputError(f"Prices must be positive, and some are 0: {count} Remove those rows.")
-    closes = _closes(history, asset).iloc[-length - 1 :]
-    returns = np.diff(np.log(closes.to_numpy()))
-    checked_series(returns[None] if len(returns) < 2 else returns)
+    try:
+        return _returns(_closes(history, asset).iloc[-length - 1 :], steps_a_year, notes)
+    except InputError as error:
+        raise InputError(f"{prices}: {error}" if is_file else str(error)) from None
+
+
+def _returns(closes: pd.Series, steps_a_year: float | None, notes: list[str]) -> Observed:
+    returns = checked_series(np.diff(np.log(closes.to_numpy())))
     measured = float(TRADING_DAYS)
     if isinstance(closes.index, pd.DatetimeIndex):
         gaps = (np.diff(closes.index.tz_localize(None)) / np.timedelta64(365, "D")).astype(float)
@@ -61,7 +66,6 @@ def observed(
         returns, measured = returns[whole], 1 / gaps[whole].mean()
         measured = TRADING_DAYS if _TRADING_YEAR[0] <= measured <= _TRADING_YEAR[1] else measured
     steps_a_year = measured if steps_a_year is None else steps_a_year
-    check_positive("number of steps a year", steps_a_year)
     most = int(MAX_MATURITY * steps_a_year)
     if len(returns) > most:
         returns, closes = returns[len(returns) - most :], closes.iloc[-most - 1 :]
@@ -77,7 +81,14 @@ def _closes(history: Any, asset: str | None) -> pd.Series:
         if asset is None and table.shape[1] > 1:
             names = ", ".join(map(str, table.columns[:8]))
             raise InputError(f"The history has several assets ({names}). Choose one with --asset.")
-        history = table[asset or table.columns[0]]
+        column = table[asset or table.columns[0]]
+        # The reader takes a zero as missing, which would leave two moves as one.
+        zeros = any(note.startswith("Prices of zero") for note in history.notes)
+        if zeros and (table.shape[1] == 1 or column.isna().any()):
+            rows = [note.partition(": ")[2] for note in history.notes if "no price" in note]
+            where = "".join(f" See rows {each}" for each in rows)
+            raise InputError(f"A price must be positive, not 0. Correct or delete it.{where}")
+        history = column
     try:
         closes = pd.Series(history, dtype=float).dropna()
     except (TypeError, ValueError):

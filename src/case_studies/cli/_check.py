@@ -46,20 +46,20 @@ def check(
     """
     import calib
     import generative
-    from calib.market import read_prices, write_csv
+    from calib.market import write_csv
     from calib.runtime import check_destination
 
     folder = posterior.resolve()
     name = folder.parent.name if folder.name == "posterior.nc" else folder.name.removesuffix(".nc")
     out = out or Path("out", f"{name}-check")
-    if out.resolve() in (folder, folder.parent if folder.is_file() else folder):
-        raise calib.InputError(f"{out} holds the fit. Give the check another folder with --out.")
+    if (out / "posterior.nc").exists():
+        raise calib.InputError(f"{out} holds a fit. Give the check another folder with --out.")
     check_destination(out, overwrite)
-    history, fit = read_prices(prices, **reading), calib.load(posterior)
+    fit = calib.load(posterior)
     with calib.showing_progress():
         result = generative.check(
             fit,
-            history,
+            prices,
             generator=_generator(generator),
             paths=paths,
             length=length,
@@ -68,6 +68,7 @@ def check(
             asset=asset,
             steps_a_year=steps_a_year,
             seed=seed,
+            **reading,
         )
     page = result.report(f"The fit in {posterior} against {result.history} of {prices}")
     page.code(command_line())

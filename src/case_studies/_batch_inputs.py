@@ -62,7 +62,7 @@ class Inputs:
         self._sources = _expanded(listed)
         plain = [each for each in self._sources if not _is_study(each)]
         if plain:
-            self._shared = read_plan(study, data, given)
+            self._shared = self._plan(study)
             own = [Path(v).resolve() for v in self._shared.reading.values() if _is_file_name(v)]
             self._sources = [
                 each
@@ -88,8 +88,14 @@ class Inputs:
             for entry in self._entries(source, stem):
                 yield replace(entry, name=_unique(entry.name, taken))
 
+    def _plan(self, study: Path | None) -> Plan:
+        plan = read_plan(study, self._data, self._given)
+        if plan.checks.samplers or plan.checks.prices:
+            raise InputError(f"{study}: Of the [checks], a batch takes hold_out only.")
+        return plan
+
     def _parts(self, source: Any) -> tuple[Plan, list[Part]]:
-        plan = read_plan(source, self._data, self._given) if _is_study(source) else self._shared
+        plan = self._plan(source) if _is_study(source) else self._shared
         if isinstance(source, Quotes):
             named = source.table["underlying"].notna().any()
             return plan, [Part(source.name if named else "", None, lambda: source)]

@@ -4,7 +4,7 @@ import io
 import re
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from calib.bayes import Noise
 from calib.calibration import MODELS, NOISES, Calibration, Carry, Model, from_settings, named
 from calib.market import QuoteOptions, Quotes, read_quotes
 from calib.pricing import SurrogateSource
-from calib.runtime import InputError, unknown_name
+from calib.runtime import InputError, require, unknown_name
 from calib.sampling import SAMPLERS, Sampler, check_sizes
 
 MAX_BYTES = 1_000_000
@@ -20,6 +20,7 @@ MAX_BYTES = 1_000_000
 _SECTIONS = ("data", "model", "noise", "carry", "sampler", "sampling", "surrogate", "checks")
 _FILE_OPTIONS = ("file", "dividends", "rate", "dividend_yield")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*%?\s*")
+_PATHS = 40, 100_000
 _HOLD_OUTS = ("strikes", "expiries", "wings")
 
 
@@ -46,11 +47,23 @@ class Checks:
     ----------
     hold_out
         The quotes to refit without: "strikes", "expiries" or "wings".
+    samplers
+        Those to compare on the fit's problem.
+    prices, asset
+        The underlying's history, to test the posterior's paths against; and which of several.
+    generator, paths
+        As for `generative.check`: a method's name, a saved generator or "none"; and how many paths.
     """
 
     hold_out: str | None = None
+    samplers: tuple[Sampler, ...] = ()
+    prices: str | None = None
+    asset: str | None = None
+    generator: str = "garch"
+    paths: int = 1000
 
     def __post_init__(self) -> None:
+        require(_PATHS[0] <= self.paths <= _PATHS[1], "paths must be from {:,} to {:,}.", *_PATHS)
         if self.hold_out not in (None, *_HOLD_OUTS):
             raise unknown_name("There is no hold-out", str(self.hold_out), _HOLD_OUTS)
 
@@ -138,10 +151,7 @@ def read_plan(path: Path | None, data: Mapping[str, Any], given: Mapping[str, An
         options = {**_with_paths(_table(sections, "data"), _FILE_OPTIONS, folder), **data}
         # Models that are to be ranked need the same quotes.
         trim = given.pop("trim", options.pop("trim", not all(model.flexible for model in models)))
-        asked = {each.name: given.pop(each.name) for each in fields(Checks) if each.name in given}
-        checks = _table(sections, "checks")
-        for name in checks.keys() - (known := [each.name for each in fields(Checks)]):
-            raise unknown_name("[checks] has no setting", name, known)
+        checks = _checks(sections, given, folder)
         sampling = from_settings(Sampling, {**_table(sections, "sampling"), **given})
         file = options.pop("file", None)
         QuoteOptions.of(options)
@@ -154,10 +164,26 @@ def read_plan(path: Path | None, data: Mapping[str, Any], given: Mapping[str, An
             raise InputError(f"Name a model with --model{' or [model]' * bool(path)}: {names}.")
         if len(noises) > 1:
             raise InputError("Give one noise.")
-        noise, tests = next(iter(noises), None), from_settings(Checks, checks | asked)
     except InputError as error:
         raise InputError(f"{path}: {error}" if path else str(error)) from None
-    return Plan(file, options, models, noise, carry, trim, samplers, sampling, *surrogate, tests)
+    noise = next(iter(noises), None)
+    return Plan(file, options, models, noise, carry, trim, samplers, sampling, *surrogate, checks)
+
+
+def _checks(sections: Mapping[str, Any], given: dict[str, Any], folder: Path) -> Checks:
+    table, known = _table(sections, "checks"), [each.name for each in fields(Checks)]
+    for name in table.keys() - known:
+        raise unknown_name("[checks] has no setting", name, known)
+    for name in table.keys() & {"asset", "generator", "paths"}:
+        require("prices" in table, f'[checks] has a {name}, but no prices = "FILE" to use it on.')
+    is_saved = str(table.get("generator")).endswith(".safetensors")
+    table = _with_paths(table, ["prices", "generator" * is_saved], folder)
+    if "hold_out" in given:
+        table["hold_out"] = given.pop("hold_out")
+    names = table.pop("samplers", "")
+    names = ",".join(map(str, names)) if isinstance(names, list) else str(names)
+    samplers = _each(sections, "sampler", {"sampler": names}, Sampler, SAMPLERS)
+    return replace(from_settings(Checks, table), samplers=tuple(samplers))
 
 
 def _surrogate(

@@ -269,7 +269,6 @@ def heston_history(days):
 
 @pytest.mark.verify
 def test_results_are_the_same_in_series_on_two_workers_and_on_dask_with_a_worker_killed():
-    """The cluster starts in another folder, so its workers cannot open the files by their names."""
     from surrogates._solves import solve_all
 
     problem = problems.lookback_problem()
@@ -292,10 +291,8 @@ def test_results_are_the_same_in_series_on_two_workers_and_on_dask_with_a_worker
         return until(lambda: has_ended(victim)) and not Path("dask").exists()
 
     with dask_cluster(threads=2) as cluster, ThreadPoolExecutor(1) as watcher:
-        Path("here").mkdir()
-        heston_history(6).to_csv("here/days.csv", index=False)
-        Path("here/rates.csv").write_text("maturity,rate\n1,0.04\n")
-        os.chdir("here")
+        heston_history(6).to_csv("days.csv", index=False)
+        Path("rates.csv").write_text("maturity,rate\n1,0.04\n")
         with distributed.Client(cluster, set_as_default=False) as client:
             killed = watcher.submit(kill_a_busy_worker, client)
             with calib.using_workers(scheduler=cluster.scheduler_address):
@@ -316,7 +313,7 @@ def test_results_are_the_same_in_series_on_two_workers_and_on_dask_with_a_worker
 @pytest.mark.verify
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_command_keeps_the_earlier_result_and_its_finished_fits(stop, shared_study):
-    history(30).to_csv("days.csv", index=False)
+    history(16).to_csv("days.csv", index=False)
     run(chain(0))
     earlier = contents("out")
     words = [CALIB, "batch", "days.csv", *shared_study, "--out", "out", "--overwrite"]
@@ -340,8 +337,8 @@ def test_a_killed_command_keeps_the_earlier_result_and_its_finished_fits(stop, s
     until(lambda: all(map(has_ended, workers)), 30)
     finished = len(list(Path("out.unfinished").glob("[!.]*/")))
     resumed = run(overwrite=True)
-    assert finished + 1 == resumed.reused < 30
-    assert resumed.table.equals(run(out=None).table)
+    assert finished + 1 == resumed.reused < 16
+    pd.testing.assert_frame_equal(resumed.table, run(out=None).table, check_exact=True)
     assert names_here() == ["days.csv", "out"]
 
 

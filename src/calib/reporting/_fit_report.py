@@ -1,6 +1,7 @@
 """The report of one fit."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,8 +54,16 @@ _QUALITY_FORMATS = {
 }
 
 
-def fit_report(fit: Fit, command: str | None = None, held_out: HoldOut | None = None) -> Page:
-    """The report of a fit, which opens with its verdict. `command` is how to run it again."""
+def fit_report(
+    fit: Fit,
+    command: str | None = None,
+    held_out: HoldOut | None = None,
+    more: Callable[[Page], None] | None = None,
+) -> Page:
+    """The report of a fit, which opens with its verdict.
+
+    `command` is how to run it again, and `more` adds further sections to the page.
+    """
     page = Page(*_titles(fit), fit.findings)
     if held_out:
         page.findings.insert(2, held_out.finding())
@@ -71,6 +80,8 @@ def fit_report(fit: Fit, command: str | None = None, held_out: HoldOut | None = 
     _diagnostics(page, fit)
     if "surrogate" in fit.idata["posterior"].attrs:
         _surrogate(page, json.loads(fit.idata["posterior"].attrs["surrogate"]))
+    if more:
+        more(page)
     if isinstance(fit.problem.quotes, Quotes):
         _left_out(page, fit.problem.quotes, fit.problem.left_out)
     _rerun(page, fit, command)

@@ -69,7 +69,7 @@ def fit(
     """Calibrate a model to option quotes.
 
     Writes report.html, posterior.nc, draws.csv, fitted.csv, left_out.csv and summary.json; and if
-    asked for, held_out.csv and surrogate.safetensors.
+    asked for, surrogate.safetensors and the tables of a study file's checks.
     """
     from calib.runtime import check_destination, progress, showing_progress, using_workers
     from case_studies._run import OPTIONAL_FILES, check_one_of_each, run_study
@@ -109,7 +109,8 @@ def compare(
     check_destination(out, overwrite)
     study = read_study(source, data, given)
     with calib.showing_progress():
-        result = calib.compare(study.problems, study.samplers or ("auto", "nuts"), **study.settings)
+        samplers = study.samplers or study.checks.samplers or ("auto", "nuts")
+        result = calib.compare(study.problems, samplers, **study.settings)
     first = study.problems[0]
     subtitle = f"{first.model.name} on {len(first.data):,} quotes from {source}"
     tables = {"comparison": result.table} | (

@@ -33,9 +33,11 @@ def join_spots(
     name = priced[0] if priced and (futures or "spot" not in table) else "spot"
     table.need(name, otherwise=" Or give the underlying's prices with --spot.")
     spot = pd.Series(_terms.positive(table, name))
-    if futures is None and (futures := name != "spot" or _differs_by_expiry(frame, spot)):
-        cause = "differs by expiry" if name == "spot" else f"is headed {name!r}"
-        table.notes.append(f"The underlying's price {cause}, so it is taken as a futures price.")
+    if futures is None:
+        futures = name != "spot" or _differs_by_expiry(frame, spot)
+        if futures:
+            cause = "differs by expiry" if name == "spot" else f"is headed {name!r}"
+            table.notes.append(f"The underlying's price {cause}, so it is taken as a future's.")
     filled = spot.fillna(_typical(frame, spot, futures))
     if (lines := table.lines[spot.isna() & filled.notna()]).size:
         table.notes.append(f"Rows with no spot take the others' of their day: {listed(lines)}.")

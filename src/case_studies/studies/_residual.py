@@ -133,8 +133,8 @@ def _add_samples(page: Page, samples: pd.DataFrame) -> None:
     places, width = np.arange(len(samples)), 0.8 / len(names)
     for i, name in enumerate(names):
         errors, shift = samples[name] - samples["price"], (i + 0.5) * width - 0.4
-        style = {"color": report.COLOURS[name], "label": report.TITLES[name]}
-        panel.bar(places + shift, errors, width, **style)
+        colour, title = report.COLOURS[name], report.TITLES[name]
+        panel.bar(places + shift, errors, width, color=colour, label=title)
     panel.axhline(0, color=DATA, linewidth=0.7)
     panel.set_xticks(places, [f"{price:.4g}" for price in samples["price"]])
     label(panel, x="the close", y="forecast less close")

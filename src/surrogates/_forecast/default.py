@@ -128,8 +128,12 @@ def _groups(cases: pd.DataFrame, found: Signals) -> Ints:
 
 
 def _trust(step: Floats, miss: Floats, day: Ints, weights: Floats) -> float:
-    """The best share of a `step` from the naive price; 0 unless the days agree that it helps."""
+    """How much of a `step` from the naive price to take; 0 unless the days agree that it helps.
+
+    It is the most that would not have lost, or twice the best share. The ridge has shrunk the step
+    already, and these steps were learnt from fewer days than the final ones.
+    """
     gains = np.bincount(day, weights * step * miss)[np.bincount(day, weights) > 0]
     if len(gains) < 3 or gains.mean() <= 1.645 * gains.std(ddof=1) / np.sqrt(len(gains)):
         return 0.0
-    return min(gains.sum() / (weights @ step**2), 1.0)
+    return min(float(2 * gains.sum() / (weights @ step**2)), 1.0)

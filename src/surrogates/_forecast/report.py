@@ -119,8 +119,8 @@ def add_losses(page: Page, evaluation: Evaluation) -> None:
     figure, axes = panels(2)
     for column, (panel, part) in enumerate(zip(axes, ("Training", "Validation"), strict=True)):
         for name, losses in curves.items():
-            epochs, style = np.arange(1, len(losses) + 1), {"color": COLOURS[name], "marker": "."}
-            panel.plot(epochs, losses[:, column], label=TITLES[name], **style)
+            epochs = np.arange(1, len(losses) + 1)
+            panel.plot(epochs, losses[:, column], ".-", color=COLOURS[name], label=TITLES[name])
         panel.set_ylim(bottom=0)
         panel.locator_params(axis="x", integer=True)
         label(panel, f"{part} loss", "epoch", "standardised MSE")

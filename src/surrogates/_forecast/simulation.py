@@ -57,7 +57,7 @@ def simulate_panel(
     rows = rows.assign(
         contract=np.where(is_call, "C", "P") + rows["contract"],
         spot=(carried if futures else rows["spot"]).round(4),
-        close=close.round(4).clip(lower=_TICK),
+        close=np.maximum(close.round(4), _TICK),
     )
     kept = rows[rng.random(len(rows)) > 0.02].reset_index(drop=True)
     return kept[["date", "contract", "type", "strike", "expiry", "spot", "close"]]

@@ -33,7 +33,7 @@ def until(day: Ints, end: int, test: Flags) -> Fold:
 
 def everything(day: Ints) -> Fold:
     """The fold that knows every case."""
-    return until(day, day.max(initial=0) + 1, np.zeros(len(day), bool))
+    return until(day, int(day.max(initial=0)) + 1, np.zeros(len(day), bool))
 
 
 def _filled(fold: Fold) -> Fold:

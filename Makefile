@@ -2,7 +2,7 @@
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test verify bench lint constraints
+.PHONY: install demo test verify bench lint api constraints
 
 install: $(INSTALLED)
 
@@ -35,6 +35,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+api: install
+	$(BIN)/python docs/make_api.py
 
 constraints:
 	uv pip compile --quiet --extra dev --no-header --no-annotate pyproject.toml -o constraints.txt

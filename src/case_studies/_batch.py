@@ -28,7 +28,7 @@ from ._batch_inputs import Entry, Inputs, Source, cause_of
 from ._batch_job import Job, Outcome, run_job
 from ._batch_result import TABLE, Batch, row_of
 from ._batch_store import FITS, Store, open_store
-from ._folder import REPORT, SUMMARY, summary_json, write_folder
+from ._folder import REPORT, SUMMARY, Writers, summary_json, write_folder
 from ._run import check_one_of_each
 
 _FATAL = "The fit ended its worker twice. The usual cause is a lack of memory."
@@ -123,7 +123,7 @@ def run_batch(
         result = Batch.of(ledger.rows.values(), ledger.reused, out)
         if out and store:
             with progress("Writing the report"):
-                files = {
+                files: Writers = {
                     TABLE: partial(write_csv, result.table),
                     REPORT: result.report(command).save,
                     FITS: partial(store.gather, ledger.keys),

@@ -119,6 +119,8 @@ class Inputs:
             entry = Entry(name, file, part.underlying, part.day, 1 / len(parts))
             try:
                 quotes = part.read()
+                if "date" in self._data and len(self) > 1:
+                    _refuse_other_date(quotes)
                 entry = replace(entry, date=quotes.valuation, study=plan.on(quotes))
             except Exception as error:
                 entry = replace(entry, error=cause_of(error))
@@ -148,6 +150,12 @@ def _refuse_shared_facts(facts: Mapping[str, Any], chains: set[tuple[str, Any]])
             "One schedule of dividends was given for several underlyings. "
             f"Choose one with --underlying, {way_out}"
         )
+
+
+def _refuse_other_date(quotes: Quotes) -> None:
+    """A date may correct one file's own, but among many files it only picks."""
+    if any(note.startswith("The file's date") for note in quotes.notes):
+        raise InputError(f"{quotes.source or quotes.name}: Its quotes are not of the given date.")
 
 
 def cause_of(error: Exception) -> str:

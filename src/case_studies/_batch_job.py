@@ -14,7 +14,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from calib.calibration import Diffusion, Fit, against_prior, declaration_of, versions
+from calib.calibration import FILE_NAME, Diffusion, Fit, against_prior, declaration_of, versions
 from calib.market import Quotes
 from calib.runtime import showing_progress
 
@@ -24,10 +24,11 @@ from ._run import run_study
 from ._study_file import Study
 
 FORMAT = 1
-HORIZONS = {"atm_vol_1m": 1 / 12, "atm_vol_3m": 0.25, "atm_vol_1y": 1.0}
+HORIZONS = {"atm_vol_1w": 7 / 365, "atm_vol_1m": 1 / 12, "atm_vol_3m": 0.25, "atm_vol_1y": 1.0}
 
 _OURS = ("builtins", "abc", "typing", "calib", "surrogates")
 _MOST_WEIGHTS = 12
+_PREDICTIVE_DRAWS = 200
 _versions = cache(versions)
 
 
@@ -94,7 +95,7 @@ def run_job(keyed: tuple[str, Job]) -> Outcome:
     try:
         with showing_progress(False), TemporaryDirectory(prefix="bayescalib-") as scratch:
             run = run_study(job.study)
-            writers = dict(run.files) if job.keep else {}
+            writers = {**run.files, FILE_NAME: _lighter(run.fit).save} if job.keep else {}
             if job.keep and job.report:
                 writers[REPORT] = run.report().save
             for name, write in writers.items():
@@ -107,6 +108,16 @@ def run_job(keyed: tuple[str, Job]) -> Outcome:
         raise
     except Exception as error:
         return Outcome(error=cause_of(error))
+
+
+def _lighter(fit: Fit) -> Fit:
+    """The fit with fewer draws for each quote, which would take 50 MB a day for an index chain."""
+    idata = fit.idata.copy()
+    for name in "posterior_predictive", "log_likelihood":
+        group = idata[name].to_dataset()
+        step = max(group.sizes["chain"] * group.sizes["draw"] // _PREDICTIVE_DRAWS, 1)
+        idata[name] = group.isel(draw=slice(None, None, step)).astype("float32")
+    return Fit(fit.problem, idata)
 
 
 def _tracked(fit: Fit) -> dict[str, dict[str, float]]:

@@ -1,5 +1,7 @@
 """The report of a batch: parameters over time, with their bands."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import dates
@@ -90,8 +92,8 @@ def _caption(rows: pd.DataFrame, batch: Batch, lead: str) -> str:
     )
     if HORIZONS.keys() & set(_drawn(rows, batch)):
         text += (
-            " atm_vol is the root mean square volatility along the forward, over 1 month, "
-            "3 months or 1 year."
+            " atm_vol is the root mean square volatility along the forward, over 1 week, "
+            "1 month, 3 months or 1 year."
         )
     return text
 
@@ -109,7 +111,12 @@ def _over_time(rows: pd.DataFrame, batch: Batch) -> Figure:
     figure, axes = panels(len(names), columns=2, height=2.3)
     for panel, name in zip(axes, names, strict=True):
         marker = "o" if len(rows) <= _MOST_MARKED else ""
-        style = {"color": MODEL, "linewidth": 1.2, "marker": marker, "markersize": 3}
+        style: dict[str, Any] = {
+            "color": MODEL,
+            "linewidth": 1.2,
+            "marker": marker,
+            "markersize": 3,
+        }
         if name in _ERRORS:
             panel.plot(good["date"], good[name], **style | {"color": "#566373"})
             panel.set_ylim(0, 1.1 * rows[name].max() or 1)

@@ -121,7 +121,7 @@ def run_study(study: Study) -> Run:
     if checks.hold_out:
         held = calib.hold_out(fit, checks.hold_out, seed=sampling.seed, cores=sampling.cores)
     if checks.samplers:
-        settings = study.settings | {"surrogate": _trained(fit) or study.surrogate}
+        settings: dict[str, Any] = study.settings | {"surrogate": _trained(fit) or study.surrogate}
         comparison = calib.compare(problem, checks.samplers, **settings)
     return Run(fit, held, comparison, check_paths(fit, seed=sampling.seed) if check_paths else None)
 

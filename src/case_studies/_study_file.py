@@ -178,8 +178,8 @@ def _checks(sections: Mapping[str, Any], given: dict[str, Any], folder: Path) ->
         require("prices" in table, f'[checks] has a {name}, but no prices = "FILE" to use it on.')
     is_saved = str(table.get("generator")).endswith(".safetensors")
     table = _with_paths(table, ["prices", "generator" * is_saved], folder)
-    if "hold_out" in given:
-        table["hold_out"] = given.pop("hold_out")
+    if (kind := given.pop("hold_out", table.get("hold_out"))) is not None:
+        table["hold_out"] = str(kind).strip().lower()
     names = table.pop("samplers", "")
     names = ",".join(map(str, names)) if isinstance(names, list) else str(names)
     samplers = _each(sections, "sampler", {"sampler": names}, Sampler, SAMPLERS)

@@ -16,7 +16,7 @@ from tests.benchmarks.timing import one_core, show
 
 pytestmark = pytest.mark.bench
 CHAINS = 20
-# As many quotes as the SPX chain has after trimming.
+# About as many quotes as the monthly expiries of SPX have.
 STRIKES, DAYS = 100, np.geomspace(9, 900, 20).round().astype(int)
 
 

@@ -194,7 +194,7 @@ def test_term_structures_are_followed_at_fixed_horizons():
     table = problems.lookback_table(count=12)
     market = {"rate": 0.03, "dividend_yield": 0.01}
     result = batch(table, "term-structure", workers=1, **market)
-    found = result.table.loc[0, result.parameters[:3]].to_dict()
+    found = result.table.loc[0, result.parameters[1:4]].to_dict()
     exact = {"atm_vol_1m": 0.3, "atm_vol_3m": 0.3, "atm_vol_1y": np.sqrt((0.09 + 0.04) / 2)}
     assert found == pytest.approx(exact, abs=3e-3) and not any(Path().iterdir())
     assert "chain by chain" in result.report().html()
@@ -243,6 +243,19 @@ def test_study_files_bring_their_own_facts_and_names_stay_apart():
         _batch.Inputs(["a/s.toml", "b/s.toml", "./a/s.toml"], None, FACTS, {"model": MODEL})
     )
     assert [(e.name, e.date.day, e.error) for e in entries] == [("s", 10, ""), ("s-2", 11, "")]
+
+
+def test_quotes_are_never_put_with_another_days_or_underlyings():
+    def errors(sources, **options):
+        return [e.error for e in _batch.Inputs(sources, None, FACTS | options, {"model": MODEL})]
+
+    for column in "underlying", "date":
+        table = history(2, ["AAA", "BBB"])
+        table.loc[3, column] = None
+        (error,) = filter(None, errors(table))
+        assert f"row 3: The row has no {column}" in error
+    first, second = errors([chain(0), chain(1)], date="2025-03-10")
+    assert not first and "not of the given date" in second
 
 
 def test_the_stored_sample_of_a_batchs_fit_is_reused():

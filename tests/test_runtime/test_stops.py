@@ -22,6 +22,7 @@ COMMANDS = {
     "compare": f"compare {FIT} --samplers auto,laplace",
     "batch": f"batch {FIT} --workers 1",
     "allocate": "allocate prices.csv --method exact",
+    "generate": "generate history.csv --method bootstrap --paths 50 --length 300",
 }
 
 
@@ -57,6 +58,7 @@ def contents(folder):
 def test_a_command_that_runs_out_of_room_says_so_and_changes_nothing(name, tmp_path):
     problems.lookback_table(count=12).to_csv(tmp_path / "lookbacks.csv", index=False)
     markets.prices(5, 300).rename_axis("Date").to_csv(tmp_path / "prices.csv")
+    markets.prices(5, 600).iloc[:, :1].rename_axis("Date").to_csv(tmp_path / "history.csv")
     words = [CALIB, *COMMANDS[name].split(), "--out", "out", "--overwrite"]
     subprocess.run(words, cwd=tmp_path, check=True, capture_output=True)
     before = contents(tmp_path)

@@ -71,10 +71,19 @@ def split_chains(source: Source, **options: Any) -> list[Part]:
     if not groups:
         # Read whole, the file gets the message that says what it does hold.
         return [Part("", None, partial(_quotes_of, table, chosen, path))]
-    return [
-        Part(name, None if pd.isna(day) else day, partial(_read_rows, table, rows, chosen, path))
-        for name, day, rows in groups
-    ]
+    named, dated = any(name for name, _, _ in groups), any(pd.notna(day) for _, day, _ in groups)
+    parts = []
+    for name, day, rows in groups:
+        read = partial(_read_rows, table, rows, chosen, path)
+        if lacking := "underlying" * (named and not name) or "date" * (dated and pd.isna(day)):
+            read = partial(_refuse, table, rows, lacking)
+        parts.append(Part(name, None if pd.isna(day) else day, read))
+    return parts
+
+
+def _refuse(table: Table, rows: Ints, lacking: str) -> Quotes:
+    cause = f"The row has no {lacking}, so its chain is not known. Such rows: {len(rows):,}."
+    raise table.error(cause, int(rows[0]))
 
 
 def _zone(name: str, identity: Identity) -> str | None:

@@ -24,7 +24,7 @@ def card(title: str, *parts: Any) -> str:
 def framed(page: str) -> str:
     """A whole HTML page in a frame, so that its styles stay out of the notebook."""
     style = "width:100%;height:40rem;border:0;resize:vertical"
-    return f'<iframe sandbox title="Report" style="{style}" srcdoc="{escape(page)}"></iframe>'
+    return f'<iframe title="Report" style="{style}" srcdoc="{escape(page)}"></iframe>'
 
 
 def _part(part: Any) -> str:

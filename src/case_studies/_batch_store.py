@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -66,9 +66,10 @@ def open_store(out: Path) -> Iterator[Store]:
     if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / _MARK).exists()):
         raise InputError(f"{folder} is in the way of the batch's own files. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
+    lock = ExitStack()
     try:
-        lock = lock_on(folder).acquire()
-    except TimeoutError:
+        lock.enter_context(lock_on(folder))
+    except BlockingIOError:
         raise InputError(f"Another batch is writing to {out}. Choose another --out.") from None
     with lock:
         finished = False

@@ -13,8 +13,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import filelock  # noqa: F401  (or each fork would import it, as steps of its own)
-
 from calib.runtime import InputError, _files, check_destination, whole_file, whole_folder
 
 WAY, DISK = sys.argv[1:]

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from ._errors import InputError
 
@@ -18,11 +17,25 @@ _STAGING = ".writing"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
-def lock_on(folder: Path) -> Any:
-    """A lock that marks `folder` as in use while this process lives. Taken twice, it times out."""
-    from filelock import FileLock
+@contextmanager
+def lock_on(folder: Path) -> Iterator[bool]:
+    """Mark `folder` as in use while this process lives, or raise BlockingIOError if it already is.
 
-    return FileLock(folder / ".lock", blocking=False)
+    It yields False on a system or a disk that has no locks. The filelock package is not used: its
+    audit hook lets the garbage collector run inside h5py, which then crashes.
+    """
+    with (folder / ".lock").open("ab") as file:
+        try:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except (ImportError, OSError):
+            held = False
+        else:
+            held = True
+        yield held
 
 
 @contextmanager
@@ -42,7 +55,9 @@ def _clear_abandoned(path: Path) -> None:
     """Remove what killed writers of `path` left, after putting back a result that one had moved."""
     for staging in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}{_STAGING}"):
         # A writer that is still alive holds its lock.
-        with suppress(OSError), lock_on(staging):
+        with suppress(OSError), lock_on(staging) as held:
+            if not held:
+                return
             if (staging / "old").is_dir() and not path.exists():
                 (staging / "old").rename(path)
             shutil.rmtree(staging)
@@ -50,7 +65,7 @@ def _clear_abandoned(path: Path) -> None:
 
 def _flush(path: Path) -> None:
     """Without this, a rename can reach the disk before the data does."""
-    with path.open("rb") as file:
+    with path.open("rb+" if os.name == "nt" else "rb") as file:
         os.fsync(file.fileno())
 
 

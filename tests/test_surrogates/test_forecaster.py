@@ -147,7 +147,7 @@ def test_format_one_still_opens():
     """The sample is `Forecaster.fit(until(29), methods=["arima", "lstm"], epochs=1)`."""
     sample = Forecaster.load(Path(__file__).with_name("forecaster_format_1.safetensors"))
     means = sample.replay(PANEL)[["lstm", "forecast", "forecast_q95"]].mean()
-    assert means.tolist() == pytest.approx([0.1119551, 0.1076545, 0.1141653], rel=1e-5)
+    assert means.tolist() == pytest.approx([0.1119551, 0.1076545, 0.1150006], rel=1e-5)
 
 
 def test_files_that_are_not_whole_forecasters_are_refused(trained, tmp_path):

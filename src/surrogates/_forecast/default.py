@@ -55,13 +55,13 @@ class Default(Method):
         step, miss = (model - naive[best]) / spot, (lesson.prices - naive[best]) / spot
         group = _groups(cases, found)
         trust = np.array([_trust(step, miss, day, weights * (group == g)) for g in range(GROUPS)])
-        errors = miss - trust[group] * step
+        errors, age = miss - trust[group] * step, day[-1] - day[judged]
         return {
             "coefficients": paths[-1, penalty],
             "penalty": _PENALTIES[[penalty]],
             "naive": np.array([best]),
             "trust": trust,
-            **calibrate(errors[judged], found.risks[judged], day[-1] - day[judged]),
+            **calibrate(errors[judged], found.risks[judged], age, past.setting.horizon),
         }
 
     def is_whole(self, state: State) -> bool:

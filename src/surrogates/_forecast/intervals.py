@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import ndtri, stdtrit
 
 from calib.pricing import Floats, Ints
 
@@ -14,7 +15,7 @@ _ROUNDS = 6
 _HALF_LIFE = 40
 
 
-def calibrate(errors: Floats, risks: Floats, age: Ints) -> State:
+def calibrate(errors: Floats, risks: Floats, age: Ints, horizon: int) -> State:
     """Fit |error| as a positive sum of `risks`, and rank errors by it. `age` is in days."""
     size = np.abs(errors).mean() + risks.mean(axis=1)
     for _ in range(_ROUNDS):
@@ -23,7 +24,12 @@ def calibrate(errors: Floats, risks: Floats, age: Ints) -> State:
     tail = (1 - LEVEL) / 2
     weights = 0.5 ** (age / _HALF_LIFE)
     quantiles = np.quantile(errors / size, [tail, 1 - tail], weights=weights, method="inverted_cdf")
-    return {"loadings": loadings, "quantiles": quantiles}
+    # Errors of one day go together, as do those of overlapping horizons. Few independent ones
+    # leave the quantiles uncertain, so they widen as Student's prediction interval does.
+    days = 0.5 ** (np.unique(age) / _HALF_LIFE)
+    count = max(days.sum() ** 2 / (days**2).sum() / horizon, 3)
+    widening = stdtrit(count, tail) / ndtri(tail) * np.sqrt(1 + 1 / count)
+    return {"loadings": loadings, "quantiles": widening * quantiles}
 
 
 def limits(risks: Floats, state: State) -> Floats:

@@ -13,7 +13,7 @@ from calib.runtime import Finding, InputError, unknown_name
 def read_log_returns(
     path: Path, asset: str | None = None, **table: Any
 ) -> tuple[pd.Series, list[Finding]]:
-    """Log returns, each under the date on which it ends, and what the user should know of them."""
+    """Log returns, each under the date on which it ends, and the reader's notes on the file."""
     history = read_prices(path, **table)
     names = [str(name) for name in history.table.columns]
     if asset is None and len(names) > 1:
@@ -28,8 +28,7 @@ def read_log_returns(
         rows = [note.partition(": ")[2] for note in history.notes if "no price" in note]
         where = f" The rows with a zero or no price are: {rows[0]}" if rows else ""
         raise InputError(f"{path}: A price must be positive, not 0. Correct or delete it.{where}")
-    returns = log_returns(prices)
-    return returns, _jumps(returns) + [Finding("note", "", note) for note in history.notes]
+    return log_returns(prices), [Finding("note", "", note) for note in history.notes]
 
 
 def log_returns(prices: pd.Series) -> pd.Series:
@@ -48,7 +47,8 @@ def period(returns: pd.Series) -> str:
     return f"{count} from {returns.index[0]:%Y-%m-%d} to {returns.index[-1]:%Y-%m-%d}"
 
 
-def _jumps(returns: pd.Series) -> list[Finding]:
+def jumps(returns: pd.Series) -> list[Finding]:
+    """A caution on the largest move, if it looks like a split."""
     sizes = returns.abs()
     if sizes.empty or sizes.max() < max(0.35, 12 * sizes.mean()):
         return []

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from calib.pricing import Floats
 from calib.runtime import Finding, InputError
 
-from ._facts import CURVES, Measurement, checked_returns, checked_series, stylized_facts
+from ._facts import CURVES, FACTS, Measurement, checked_returns, checked_series, stylized_facts
 
 _STRETCH = 250
 _WINDOWS = 200
@@ -65,7 +65,7 @@ class Score:
         return f"Score({', '.join(f'{name}={value:.3g}' for name, value in self.row().items())})"
 
     def findings(self) -> list[Finding]:
-        """A failed finding for collapse and for copying, or one good one."""
+        """A failed finding for collapse and for copying. If neither, whether the facts match."""
         collapse, copying = (
             f"{each.value:.2f}, where independent paths score {each.independent:.2f}"
             for each in (self.collapse, self.copying)
@@ -79,7 +79,19 @@ class Score:
         if self.copying.flagged:
             failed.append(Finding("failed", "The generator copies the real series.", copying))
         headline = "The paths neither repeat each other nor copy the real series."
-        return failed or [Finding("good", headline, f"{collapse} {copying}")]
+        return failed or [Finding("good", headline, f"{collapse} {copying}"), self._match()]
+
+    def _match(self) -> Finding:
+        missed = []
+        for name, fact in FACTS.items():
+            low, high = np.quantile(self.generated[name].summary, [0.01, 0.99])
+            if not low <= self.real[name].summary.mean() <= high:
+                missed.append(fact.title.lower())
+        if missed:
+            detail = "There the real value lies outside the middle 98% of the paths."
+            return Finding("caution", f"The paths miss: {', '.join(missed)}.", detail)
+        detail = "Each real value lies within the middle 98% of the paths."
+        return Finding("good", "The paths reproduce all nine stylized facts.", detail)
 
 
 def score(paths: ArrayLike, real: ArrayLike, trained_on: ArrayLike | None = None) -> Score:

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import generative
+from case_studies._log_returns import jumps, log_returns
 from case_studies.cli import main
 from case_studies.studies import _gan, _gan_findings, _gan_series
 from tests.test_generative.processes import market
@@ -57,6 +58,13 @@ def test_a_generator_that_copies_is_flagged_first_and_exits_with_3(generate):
     report = Path("result/report.html").read_text()
     assert report.split('<div class="finding ')[1].startswith("failed")
     assert "copies the real series" in report and Path("result/paths.csv").exists()
+
+
+def test_a_split_in_the_training_period_gets_a_caution(prices):
+    prices.iloc[300:] /= 2
+    returns = log_returns(prices["Close"])
+    assert "-50% in one step, on 2021-02-24" in jumps(returns)[0].headline
+    assert jumps(returns.iloc[300:]) == []
 
 
 @pytest.mark.parametrize(

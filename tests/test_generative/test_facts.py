@@ -148,6 +148,12 @@ def test_copies_of_one_window_are_flagged_though_the_facts_match():
     assert [finding.level for finding in score.findings()] == ["failed", "failed"]
 
 
+def test_the_verdict_names_the_facts_that_white_noise_lacks():
+    unrepeated, match = generative.score(normal(100, 1500, 1), market(2000)).findings()
+    assert (unrepeated.level, match.level) == ("good", "caution")
+    assert "fat tails, volatility clustering, leverage" in match.headline
+
+
 @pytest.mark.parametrize("paths, days", [(200, 252), (200, 2520), (1000, 60), (3, 60)])
 def test_independent_paths_are_not_flagged_at_any_shape(paths, days):
     generated = market(paths * days, seed=1).reshape(paths, days)

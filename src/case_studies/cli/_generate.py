@@ -61,7 +61,7 @@ def generate(
     """Learn from a price history, and write new paths of log returns."""
     import generative
     from calib.runtime import InputError, check_destination, progress, showing_progress
-    from case_studies._log_returns import period, read_log_returns
+    from case_studies._log_returns import jumps, period, read_log_returns
 
     check_destination(out, overwrite)
     _check_room(out, paths * length)
@@ -92,7 +92,7 @@ def generate(
         start = "from its last price" if onward else "from the long run"
         subtitle = f"{paths:,} paths of {length:,} steps, {start}, after {period(early)}"
         page = _report(prices.name, subtitle, trained, sample, real, scores, period(later))
-        page.findings += notes
+        page.findings += jumps(early) + notes
         summary = {
             "method": trained.method,
             "paths": paths,

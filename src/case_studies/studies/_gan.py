@@ -14,7 +14,7 @@ import generative
 from calib.market import write_csv
 from calib.reporting import DATA, MODEL, Page, label, legend, panels
 from calib.runtime import Finding, InputError, progress
-from case_studies._log_returns import period
+from case_studies._log_returns import jumps, period
 
 from . import Outcome
 from ._gan_findings import collapse_finding, default_finding, hurst_finding, other_facts_finding
@@ -46,7 +46,7 @@ def run(data: Path | None, quick: bool, seed: int) -> Outcome:
         outcome = compare(series, QUICK if quick else FULL, seed, checkpoints)
     except InputError as error:
         raise InputError(f"{data}: {error}" if data else str(error)) from None
-    outcome.page.findings += notes
+    outcome.page.findings += jumps(series[0].early) + notes
     if checkpoints:
         shutil.rmtree(checkpoints, ignore_errors=True)
     return outcome

@@ -21,8 +21,7 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 def lock_on(folder: Path) -> Iterator[bool]:
     """Mark `folder` as in use while this process lives, or raise BlockingIOError if it already is.
 
-    It yields False on a system or a disk that has no locks. The filelock package is not used: its
-    audit hook lets the garbage collector run inside h5py, which then crashes.
+    It yields False on a system or a disk that has no locks.
     """
     with (folder / ".lock").open("ab") as file:
         try:

@@ -27,7 +27,17 @@ def test_field_equals_dense_gaussian_algebra():
     precision = np.linalg.inv(known)
 
     density = stats.multivariate_normal(cov=known).logpdf(errors[0])
-    assert field.evidence(errors[:1].T) == pytest.approx(density + 13.5 * np.log(2 * np.pi))
+    assert field.evidence(errors[:1].T).value == pytest.approx(density + 13.5 * np.log(2 * np.pi))
+    tangents = rng.standard_normal((27, 2))
+    gradient, information = field.evidence(np.column_stack([tangents, errors[0]])).slopes()
+    pulled = precision @ tangents
+    restricted = precision - pulled @ np.linalg.solve(tangents.T @ pulled, pulled.T)
+    nudged = [Field(settings + step, everywhere[:27]) for step in 1e-6 * np.eye(9)]
+    changes = np.array([each.covariance_of(np.eye(27)) - known for each in nudged]) / 1e-6
+    moved = changes @ restricted @ errors[0]
+    expected = 0.5 * (moved @ restricted @ errors[0] - np.tensordot(changes, restricted))
+    assert gradient == pytest.approx(expected, rel=1e-3)
+    assert information == pytest.approx(0.5 * moved @ restricted @ moved.T, rel=1e-3)
     means, deviations = field.left_out(errors)
     assert means == pytest.approx(errors - errors @ precision / np.diag(precision))
     assert deviations == pytest.approx(np.diag(precision) ** -0.5)
@@ -183,14 +193,18 @@ def test_bare_heston_stays_near_least_squares(spx, name):
 
 
 @pytest.mark.verify
-@pytest.mark.xfail(reason="a missed target: see docs/benchmarks.md")
 @pytest.mark.parametrize("name", SPX)
-def test_fits_to_short_and_long_expiries_overlap(spx, name):
+@pytest.mark.parametrize(
+    "split",
+    ["half a year", pytest.param("median", marks=pytest.mark.xfail(reason="docs/benchmarks.md"))],
+)
+def test_fits_to_short_and_long_expiries_overlap(spx, name, split):
     problem = calib.Calibration("heston", spx[name])
-    short = problem.scales.maturity <= np.median(problem.data.expiries)
+    longest = np.median(problem.data.expiries) if split == "median" else 0.5
+    short = problem.scales.maturity <= longest
     early, late = (
         subset(problem, rows).fit(seed=0, predictive=False).summary for rows in (short, ~short)
     )
     overlap = (early["q05"] < late["q95"]) & (late["q05"] < early["q95"])
-    print(f"\n{name}: apart: {list(overlap.index[~overlap])}")
+    print(f"\n{name}, {split}: apart: {list(overlap.index[~overlap])}")
     assert overlap.all()

@@ -17,7 +17,8 @@ import numpy as np
 from calib.pricing import Floats, black_implied_vol, black_price, black_vega
 from calib.runtime import InputError, require
 
-from ._field import SETTINGS, Field, Places, learn
+from ._field import SETTINGS, Field, Places
+from ._learning import learn
 from ._noise import OBSERVED, QUOTE, Noise, Scales, Seen
 from ._prior import Prior, data, declare
 
@@ -25,6 +26,7 @@ PROJECTED = "projected_quotes"
 # Added to every price, as a share of the spot, so that vanishing prices have a steady volatility.
 _CUSHION = 2e-6
 _MOST_OVERSTATED, _ABSORBED = 1.3, 1.5
+_ERRORS_AN_EXPIRY = 2
 
 
 class _Volatilities:
@@ -148,6 +150,12 @@ class Discrepancy(Noise):
         covariance *= min(
             _tempering(expected / misfit, absorbed), (self.most_absorbed or 1) / absorbed
         )
+        if not self.follows_spreads:
+            # A few expiries say little about how errors vary with maturity. So no direction is
+            # known better than if each expiry had just two errors, a level and a skew.
+            variances, directions = np.linalg.eigh(covariance)
+            least = misfit / (_ERRORS_AN_EXPIRY * len(market.places.rows))
+            covariance = (directions * np.maximum(variances, least)) @ directions.T
         # It is never narrower than under independent noise, of at least 5% of the tolerated error.
         independent = max(misfit / (len(errors) - len(covariance)), 0.05**2)
         covariance += independent * np.eye(len(covariance))

@@ -7,12 +7,11 @@ forward, which moves calls and puts apart, is one more term beside the sines. So
 has low rank, and everything here is linear in the number of quotes.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, sparse
 from scipy.special import erfcx
 
 from calib.pricing import Floats
@@ -33,10 +32,9 @@ SETTINGS = (
 _TERMS = 20
 # The sines' box, in asinh(standard deviations), reaches this far beyond the quotes and ±4.
 _MARGIN, _EDGE = 1.1, 0.6
-_BLOCK, _MOST_BLOCKS, _MOST_STRIKES = 10, 4, 120
 _MAX_TIMES = 60
 _TYPICAL_MATURITY = 0.25
-_PRIOR_SPREADS = np.array([1.0, 0.6, 0.7, 1.5, 0.4, 0.3, 1.0, 2.0, 2.5])
+_NUDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,16 +128,9 @@ class Field:
             matrix[size:, size:] += gram[_TERMS:, _TERMS:]
         return matrix
 
-    def evidence(self, tangents_and_errors: Floats) -> float:
-        """The log-likelihood of the last column, less its part along the others (REML)."""
-        matrix = self._normal_matrix(tangents_and_errors)
-        root, failed = linalg.lapack.dpotrf(matrix.T, lower=False, overwrite_a=True, clean=False)
-        if failed:
-            return -1e12
-        pivots = np.diag(root)
-        in_time = _TERMS * np.linalg.slogdet(self._in_time)[1]
-        logs = 2 * np.log(pivots[:-1]).sum() + in_time + np.log(self.nugget).sum()
-        return float(-0.5 * (pivots[-1] ** 2 + logs))
+    def evidence(self, tangents_and_errors: Floats) -> "Evidence":
+        """The likelihood of the last column, less its part along the others (REML)."""
+        return Evidence(self, tangents_and_errors)
 
     def covariance_of(self, weights: Floats) -> Floats:
         """The covariance of ``errors @ weights``."""
@@ -203,56 +194,70 @@ class Field:
         return mixes, variances
 
 
-def _blocks(places: Places) -> list[np.ndarray]:
-    """Runs of neighbouring expiries, thinned, whose likelihoods add up at a bounded cost."""
-    thinned = [rows[:: -(-len(rows) // _MOST_STRIKES)] for rows in places.rows]
-    runs = np.array_split(np.arange(len(thinned)), -(-len(thinned) // _BLOCK))
-    chosen = np.unique(np.linspace(0, len(runs) - 1, _MOST_BLOCKS).round().astype(int))
-    return [np.concatenate([thinned[group] for group in runs[i]]) for i in chosen]
+class Evidence:
+    """A field's restricted log-likelihood, which is `value`, and its slopes in the settings."""
 
+    def __init__(self, field: Field, tangents_and_errors: Floats) -> None:
+        self._field, self._columns = field, tangents_and_errors
+        matrix = field._normal_matrix(tangents_and_errors)
+        self._root, failed = linalg.lapack.dpotrf(matrix.T, lower=False, overwrite_a=True)
+        self.value = -np.inf
+        if not failed:
+            pivots = np.diag(self._root)
+            in_time = _TERMS * np.linalg.slogdet(field._in_time)[1]
+            logs = 2 * np.log(pivots[:-1]).sum() + in_time + np.log(field.nugget).sum()
+            self.value = float(-0.5 * (pivots[-1] ** 2 + logs))
 
-def learn(places: Places, errors: Floats, tangents: Floats) -> tuple[Floats, Floats]:
-    """The most probable settings, and rows of others that span their uncertainty.
+    def _changes(self) -> list[Floats]:
+        """The slopes of the field's log sizes, log growth, nugget and correlation in time."""
+        field = self._field
+        nudged = field.settings + _NUDGE * np.eye(len(SETTINGS))
+        parts = [
+            (np.log(each._sizes), np.log(each._growth(each.places)), each.nugget, each._in_time)
+            for each in (field, *(Field(settings, field.places) for settings in nudged))
+        ]
+        return [(np.array(moved) - own) / _NUDGE for own, *moved in zip(*parts, strict=True)]
 
-    The errors' part along the model's `tangents` has been fitted away, so it is not looked at.
-    """
-    size = max(1.5 * np.median(np.abs(errors)), 1e-6)
-    logs = np.log([size, 1.2, 1.6, 0.1, 1.0, 1.0, 0.3, 0.02 * size, 0.05 * size])
-    centre = logs + np.array([0, 0, 0, 0, 0.3, 0.15, 0, 0, 0])
-    blocks = []
-    for rows in _blocks(places):
-        span, sizes, _ = np.linalg.svd(tangents[rows], full_matrices=False)
-        kept = span[:, : min(np.count_nonzero(sizes > 1e-6 * sizes[0]), len(rows) - 1)]
-        blocks.append((places[rows], np.column_stack([kept, errors[rows]])))
+    def slopes(self) -> tuple[Floats, Floats]:
+        """The gradient, and the mean of the observed and the expected information."""
+        field, root = self._field, self._root[:-1, :-1]
+        in_time, nugget, places = field._in_time, field.nugget, field.places
+        size, features = len(in_time) * _TERMS, field._features(places)
+        design = np.hstack([features, self._columns[:, :-1]])
+        solution = linalg.solve_triangular(root, self._root[:-1, -1], check_finite=False)
+        covariance = linalg.lapack.dpotri(root)[0]
+        covariance += np.triu(covariance, 1).T
+        weights = solution[:size].reshape(-1, _TERMS)
+        own_weights = weights[places.times[1]]
+        fitted = (features * own_weights).sum(axis=1) + design[:, _TERMS:] @ solution[size:]
+        pulls = (self._columns[:, -1] - fitted) / nugget
+        loadings = np.linalg.solve(in_time, weights)
+        sizes, growths, nuggets, in_times = self._changes()
 
-    def cost(z: Floats) -> float:
-        settings = centre + _PRIOR_SPREADS * z
-        evidence = sum(Field(settings, own).evidence(columns) for own, columns in blocks)
-        return float(0.5 * z @ z - evidence)
+        # Each setting's change of the errors' covariance, applied to the pulls, is one `moved`.
+        reached, grown = np.empty_like(design), np.empty((len(sizes), *weights.shape))
+        entries = [
+            np.r_[g * _TERMS : (g + 1) * _TERMS, size : len(root)] for g in range(len(weights))
+        ]
+        for group, (rows, own) in enumerate(zip(places.rows, entries, strict=True)):
+            reached[rows] = design[rows] @ covariance[np.ix_(own, own)]
+            grown[:, group] = (growths[:, rows] * pulls[rows]) @ features[rows]
+        mixed = 2 * sizes[:, None] * weights + in_time @ grown + in_times @ loadings
+        moved = growths * (features * own_weights).sum(axis=1) + nuggets * pulls
+        projected = np.zeros((len(sizes), len(root)))
+        for group, (rows, own) in enumerate(zip(places.rows, entries, strict=True)):
+            moved[:, rows] += mixed[:, group] @ features[rows].T
+            projected[:, own] += (moved[:, rows] / nugget[rows]) @ design[rows]
+        information = 0.5 * ((moved / nugget) @ moved.T - projected @ covariance @ projected.T)
 
-    z, root = _minimum(cost, len(centre))
-    others = np.random.default_rng(0).standard_normal((12, len(z))) @ root.T
-    return centre + _PRIOR_SPREADS * z, centre + _PRIOR_SPREADS * (z + np.vstack([others, -others]))
-
-
-def _minimum(cost: Callable[[Floats], float], size: int) -> tuple[Floats, Floats]:
-    """The least of a cost that includes a standard normal prior, and a root of the covariance."""
-    options = {"ftol": 1e-12, "gtol": 0.05, "eps": 1e-5, "maxiter": 60}
-    costs = [np.inf]
-
-    def stalled(intermediate_result: optimize.OptimizeResult) -> None:
-        costs.append(intermediate_result.fun)
-        if len(costs) > 4 and costs[-4] - costs[-1] < 0.3:
-            raise StopIteration
-
-    bounds = [(-5, 5)] * size
-    z = optimize.minimize(
-        cost, np.zeros(size), method="L-BFGS-B", bounds=bounds, options=options, callback=stalled
-    ).x
-    steps = 0.02 * np.eye(size)
-    here, ups, downs = cost(z), *(np.array([cost(z + s * step) for step in steps]) for s in (1, -1))
-    hessian = np.diag(ups + downs - 2 * here)
-    for i, j in zip(*np.triu_indices(size, 1), strict=True):
-        hessian[i, j] = hessian[j, i] = cost(z + steps[i] + steps[j]) - ups[i] - ups[j] + here
-    values, vectors = np.linalg.eigh(hessian / 0.02**2)
-    return z, vectors / np.sqrt(np.maximum(values, 1.0))
+        reached *= design / nugget[:, None]
+        blocks = covariance[:size, :size].reshape(*weights.shape, *weights.shape)
+        inverse = np.linalg.inv(in_time)
+        by_time = _TERMS * inverse - inverse @ np.einsum("akbk->ab", blocks) @ inverse
+        traces = (
+            2 * sizes @ reached[:, :_TERMS].sum(axis=0)
+            + 2 * growths @ reached[:, :_TERMS].sum(axis=1)
+            + nuggets @ ((1 - reached.sum(axis=1)) / nugget)
+            + np.tensordot(in_times, by_time)
+        )
+        return 0.5 * (moved @ pulls - traces), information

@@ -69,7 +69,8 @@ class Recipe(Choice):
         rng, began = np.random.default_rng(seed), time.perf_counter()
         pilot = design(2 * operator.n_parameters + 32, rng)
         count = self.solves or self.default_solves(len(Inputs.of(pilot).limits), region)
-        solves = solve_all(operator, design(count, rng), self.market, cores, self.folder)
+        rows = design(count, rng)
+        solves = solve_all(operator, rows, self.market, cores, self.folder)
         solved, split = time.perf_counter(), round(len(solves) * (1 - _TEST_SHARE))
         inputs = Inputs.of(solves.inputs)
         with torch_session(int(rng.integers(2**31))) as device:
@@ -79,7 +80,7 @@ class Recipe(Choice):
             network = self.fit(inputs(solves.inputs[:split]), solves[:split], weights, device)
         seconds = solved - began, time.perf_counter() - solved
         error = _test_rmse(Operator(KERNEL, network.pack(inputs, np.empty(0))), solves[split:])
-        training = Training(self.name, region, count, *seconds, error)
+        training = Training(self.name, region, len(rows), *seconds, error)
         return Surrogate(inputs, network, operator.identity, operator.market, self.market, training)
 
     def stand_in(

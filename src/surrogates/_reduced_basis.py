@@ -11,10 +11,12 @@ from calib.runtime import require, train
 from ._network import Network
 from ._recipe import Recipe, exported, exported_layers, hidden_layers
 from ._solves import Solves
+from ._squares import fit_squares
 
 _STEPS_A_ROUND = 25
 _VALIDATION_SHARE = 0.15
 _RIDGE = 1e-11
+_MANY_DIMENSIONS = 12
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,8 @@ class ReducedBasis(Recipe):
 
     Its last layer also sees the inputs, so it is never worse than a linear model. That layer is
     solved by least squares at every step, and L-BFGS moves only the hidden ones (variable
-    projection).
+    projection). In over 12 dimensions a network of the inputs' squares is fitted too, and the one
+    with the smaller validation error is kept.
 
     Parameters
     ----------
@@ -98,7 +101,11 @@ class ReducedBasis(Recipe):
             line_search_fn="strong_wolfe",
         )
         rounds = self.steps // _STEPS_A_ROUND
-        train(layers, lambda: optimiser.step(loss), error, rounds, 4, self.tolerance)
+        least = train(layers, lambda: optimiser.step(loss), error, rounds, 4, self.tolerance)
+        if _MANY_DIMENSIONS < x.shape[1] < split - 1:
+            squares, rival = fit_squares(x, solves, scales, split)
+            if rival < least * spread.sqrt().item():
+                return squares
         with torch.no_grad():
             basis = exported(last_layer(features(inputs), scores) @ vectors.T) * scales
         return Network(*exported_layers(layers), False, solves.centre + basis[-1], basis[:-1])

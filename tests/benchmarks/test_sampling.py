@@ -1,6 +1,7 @@
 """Samplers and surrogates. Times leave out compiling; only convergence is asserted."""
 
 import json
+import resource
 import time
 
 import arviz as az
@@ -15,7 +16,7 @@ from case_studies.studies._lookback_examples import EXAMPLE_2
 from tests.benchmarks.timing import seconds, show
 from tests.problems import real_chain
 
-pytestmark = [pytest.mark.bench, pytest.mark.usefixtures("pinned")]
+pytestmark = pytest.mark.bench
 
 
 def run(target, sampler="auto", **sizes):
@@ -23,7 +24,7 @@ def run(target, sampler="auto", **sizes):
     return calib.diagnose(idata), idata.posterior.attrs
 
 
-def test_auto_against_emcee():
+def test_auto_against_emcee(pinned):
     problem = EXAMPLE_2.problem()
     checks, facts = run(problem.unsized.target)
     assert checks.converged
@@ -65,7 +66,7 @@ def nuts_seconds_for_1000(target):
     return seconds + drawing * (1000 / ess - 1)
 
 
-def test_auto_against_nuts_on_nvda(real_data):
+def test_auto_against_nuts_on_nvda(real_data, pinned):
     target = real_chain(real_data, "nvda", calib.Gaussian(units="spread")).setup.target
     checks, facts = run(target, draws=360)
     assert checks.converged and checks.ess_bulk >= 1000
@@ -78,7 +79,7 @@ def test_auto_against_nuts_on_nvda(real_data):
     )
 
 
-def test_surrogate_on_example_2():
+def test_surrogate_on_example_2(pinned):
     problem = EXAMPLE_2.problem()
     default, paper = (
         recipe.train(problem.operator, problem.prior_design, seed=0)
@@ -115,21 +116,22 @@ def test_surrogate_on_example_2():
 
 
 def test_surrogate_on_spy(real_data):
-    problem = real_chain(real_data, "spy", calib.Gaussian(units="spread"))
-    exact, (checks, auto) = problem.setup.target, run(problem.setup.target, draws=360)
-    assert checks.converged
-    for _ in range(2):  # the first round compiles
-        began = time.perf_counter()
-        target = problem.target_with(surrogates.ReducedBasis(), seed=0)
-        checks, facts = run(target, draws=350)
-        total = time.perf_counter() - began - facts["setup_seconds"]
+    """On all cores, since the exact NUTS run is long."""
+    noise = calib.Gaussian(units="spread")
+    problem = real_chain(real_data, "spy", noise)
+    exact, recipe = problem.setup.target, surrogates.ReducedBasis()
+    reduced(problem.target_with(surrogates.ReducedBasis(solves=32, steps=0), seed=0)).compile()
+    began = time.perf_counter()
+    checks, facts = run(problem.target_with(recipe, seed=0), draws=360)
+    total = time.perf_counter() - began
     assert checks.converged and checks.ess_bulk >= 1000, checks
     account = json.loads(facts["surrogate"])
-    detail = f"{total:.0f} s, of which {account['offline_seconds']:.0f} s offline"
-    show(
-        "SPY: 1,000 effective draws, NUTS's time over the surrogate's",
-        nuts_seconds_for_1000(exact) / total,
-        ">= 6",
-        detail,
-    )
-    show("auto's time over the surrogate's", auto["seconds"] / total)
+    assert "given_up" not in account
+    detail = f"{account['offline_seconds']:.0f} s offline, efficiency {account['efficiency']:.0%}"
+    show("SPY: seconds for 1,000 effective draws through a surrogate", total, "", detail)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    show("GB at the process's peak", peak, "< 4")
+    show("NUTS's time over the surrogate's", nuts_seconds_for_1000(exact) / total, ">= 6")
+    checks, auto = run(exact, draws=360)
+    detail = f"{auto['sampler']}, ESS {checks.ess_bulk:.0f}"
+    show("auto's time over the surrogate's", auto["seconds"] / total, "", detail)

@@ -176,3 +176,33 @@ def test_refusals_name_the_way_out(problem):
     with pm.Model(), pytest.raises(calib.InputError, match="continuous"):
         pm.Poisson("count", 3)
         calib.sample()
+
+
+def test_screening_makes_most_solves_count_on_a_skewed_posterior():
+    with pm.Model() as model:
+        shapes = np.array([3.0, 4.0, 6.0])
+        pm.Gumbel("location", 0, 1)
+        pm.Gamma("rates", shapes, 1)
+    idata = calib.sample(model, "importance", draws=1000, seed=0)
+    facts = idata.posterior.attrs
+    assert "screened" in facts["steps"] and facts["weighted_ess"] > 2800
+    drawn = int(facts["steps"].split("turned ")[1].split()[0].replace(",", ""))
+    assert facts["weighted_ess"] > 0.75 * drawn
+    deviations = np.append(np.pi / 6**0.5, shapes**0.5)
+    assert_agrees(calib.summarise(idata), [np.euler_gamma, *shapes], deviations)
+
+
+def test_models_share_graphs_only_if_they_differ_in_data_alone():
+    def target(centre=0.0, scale=1.0, start=None, **more):
+        with pm.Model() as model:
+            x = pm.LogNormal("x", pm.Data("centre", centre), scale, initval=start, **more)
+            pm.Normal("y", x, 1.0, observed=pm.Data("seen", [1.0, 2.0]))
+        return Target(model), model.compile_logp(mode="FAST_COMPILE")
+
+    first, _ = target()
+    cases = {"centre": 0.5}, {"scale": 2.0}, {"start": 3.0}, {"default_transform": None}
+    for case in cases:
+        other, logp = target(**case)
+        assert (other.graphs is first.graphs) == ("centre" in case)
+        expected = logp({other.model.value_vars[0].name: 0.7})
+        assert other.logp(np.array([0.7])) == pytest.approx(float(expected))

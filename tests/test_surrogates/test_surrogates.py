@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from safetensors.numpy import load_file, save_file
+from scipy import stats
 
 import calib
 import surrogates
@@ -77,6 +78,24 @@ def test_kernel_is_the_network_and_has_its_derivatives(problem, recipe):
     assert operator.adjoint(theta, np.arange(5.0)) == pytest.approx(
         differences @ np.arange(5.0), abs=1e-2
     )
+
+
+def test_in_many_dimensions_few_solves_give_the_bend_in_each_input():
+    maturities = np.arange(1, 31) / 15
+    puts = calib.Contracts("put", 100, maturities, "european")
+    surface = calib.Surface(calib.Piecewise(maturities[:-1]))
+    exact = calib.ListedOptions(puts, calib.Market(100, 0.0), surface, around=np.full(30, 0.3))
+
+    def design(count, rng):
+        return 0.3 + 0.02 * rng.standard_normal((count, 30)) * (np.arange(30) > 3)
+
+    trained = ReducedBasis(solves=200, steps=25).train(exact, design, seed=0)
+    rows = 0.15 + 0.5 * design(50, np.random.default_rng(1))
+    black = 100 * (2 * stats.norm.cdf(np.sqrt(np.cumsum(rows**2, axis=1) / 15) / 2) - 1)
+    assert trained.stand_in_for(exact).batch(rows) == pytest.approx(black, abs=5e-3)
+    rows = design(400, np.random.default_rng(2))
+    squares = np.linalg.lstsq(np.column_stack([rows[:, 4:], rows[:, 0]]), exact.batch(rows))[1]
+    assert trained.training.test_rmse < 0.4 * np.sqrt(squares.mean() / len(rows))
 
 
 def test_never_extrapolates(problem, trained):

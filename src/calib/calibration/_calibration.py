@@ -194,7 +194,7 @@ class Calibration:
             with progress("Checking the grid"):
                 points = idata["sample_stats"]["point"].to_numpy().reshape(-1, setup.target.size)
                 spaced = np.linspace(0, len(points) - 1, _CHECKED_DRAWS).astype(int)
-                shift = setup.grid_shift(setup.target, points[spaced], mode)
+                shift = setup.grid_shift(points[spaced], mode)
             finer = [r for r in RESOLUTIONS if r > 1.5 * setup.resolution]
             if shift <= MAX_GRID_SHIFT or not finer or last_try:
                 break

@@ -33,6 +33,8 @@ class Setup:
         Unconstrained values from which the search for the mode begins.
     stand_ins
         Surrogates that take the operators' places in the model.
+    sibling
+        A setup that differs only in its grids and start, whose PyMC model this one shares.
     """
 
     model: Model
@@ -44,6 +46,7 @@ class Setup:
     resolution: float
     start: Mapping[str, Floats]
     stand_ins: tuple[StandIn, ...] = ()
+    sibling: "Setup | None" = None
 
     @cached_property
     def operators(self) -> list[Operator]:
@@ -75,33 +78,31 @@ class Setup:
 
     @cached_property
     def target(self) -> Target:
-        return Target(self.build()).starting_from(self.start)
+        if self.sibling is None or self.stand_ins:
+            return Target(self.build()).starting_from(self.start)
+        target = self.sibling.target.with_operators(self.sibling.in_graph_order(self.operators))
+        return target.starting_from(self.start)
 
     def with_grids(self, around: Floats, resolution: float) -> "Setup":
-        return replace(self, around=around, resolution=resolution, stand_ins=())
-
-    def on(self, other: "Setup") -> Target:
-        """This target on the grids of `other`, which saves building another model."""
-        return self.target.with_operators(self.in_graph_order(other.operators))
+        sibling = self.sibling or self
+        return replace(self, around=around, resolution=resolution, stand_ins=(), sibling=sibling)
 
     def in_graph_order(self, operators: list[Operator]) -> list[Operator]:
         """Stand-ins for `self.operators`, in the order in which the target holds them."""
         by_kernel = {own.kernel: new for own, new in zip(self.operators, operators, strict=True)}
         return [by_kernel[found.kernel] for found in self.target.operators]
 
-    def at_mode(self) -> tuple["Setup", Mode]:
+    def at_mode(self, cores: int | None = None) -> tuple["Setup", Mode]:
         """This setup, starting from its mode, and that mode."""
-        mode = find_modes(self.target, np.random.default_rng(0))[0]
+        mode = find_modes(self.target, np.random.default_rng(0), cores=cores)[0]
         start = {name: mode.point[where] for name, where in self.target.slices.items()}
-        return replace(self, start=start), mode
+        return replace(self, start=start, sibling=self.sibling or self), mode
 
-    def grid_shift(self, target: Target, points: Floats, mode: Mode) -> float:
+    def grid_shift(self, points: Floats, mode: Mode) -> float:
         """By how many deviations a grid twice as fine would move the worst parameter."""
         if isinstance(self.data, PriceMatrix):
             return 0.0
-        finer = target.with_operators(
-            self.in_graph_order(self.with_grids(self.around, 2 * self.resolution).operators)
-        )
+        target, finer = self.target, self.with_grids(self.around, 2 * self.resolution).target
         pulls = [finer.logp_and_gradient(x)[1] - target.logp_and_gradient(x)[1] for x in points]
         steps = np.mean(pulls, axis=0) @ mode.root @ mode.root.T
         return float(np.max(np.abs(steps) / mode.deviations))
@@ -117,14 +118,14 @@ def sized(setup: Setup) -> tuple[Setup, Mode]:
         with progress("Learning the discrepancy"):
             (solution,), (slopes,) = setup.target.price_slopes(mode.point, mode.deviations)
             prices, quoted = solution.prices + setup.premia, setup.data.quoted
-            setup = replace(found, noise=setup.noise.improved(prices, slopes, quoted, setup.scales))
+            noise = setup.noise.improved(prices, slopes, quoted, setup.scales)
+            setup = replace(found, noise=noise, sibling=None)
             found, mode = setup.at_mode()
     with progress("Sizing the grid"):
         around = _typical_parameters(setup, mode)
         for resolution in RESOLUTIONS:
             found = found.with_grids(around, resolution)
-            shift = found.grid_shift(setup.on(found), mode.point[None], mode)
-            if shift <= 0.8 * MAX_GRID_SHIFT:
+            if found.grid_shift(mode.point[None], mode) <= 0.8 * MAX_GRID_SHIFT:
                 break
     return found, mode
 

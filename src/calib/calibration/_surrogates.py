@@ -24,6 +24,10 @@ def with_surrogates(
         raise InputError(
             f"A surrogate is a recipe such as surrogates.ReducedBasis(), not {source!r}."
         )
+    if setup.target.size > _MOST_PRIOR_DIMENSIONS:
+        # The mode was found on a coarser grid, and may be many deviations from this one's.
+        with threadpool_limits(1):
+            setup, mode = setup.at_mode(cores)
     target = setup.target
     job = Job(target, None, 1, cores or available_cores(), rng, (mode,))
     ends = np.cumsum([operator.n_outputs for operator in setup.operators])

@@ -28,6 +28,11 @@ class Training:
     def seconds(self) -> float:
         return self.solve_seconds + self.train_seconds
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it covered the posterior at hand, and not a prior or an earlier fit's."""
+        return self.region == "the posterior"
+
 
 class StandIn(Operator):
     """A fast, approximate operator. It fails where it was not trained, and never extrapolates.

@@ -7,10 +7,13 @@ from ._importance import EFFECTIVE_SHARE, Importance
 from ._nuts import NUTS
 from ._pymc import SMC
 from ._sampler import Job, Run, Sampler
+from ._screen import MOST_DIMENSIONS
 
 _SMALL = 20
 # NUTS spends some 15 solves or more on an effective draw, so below this it is the cheaper method.
 _LEAST_EFFICIENCY = 0.07
+# Screened draws this uneven mean a shape, such as a funnel, whose tails Pareto k can miss.
+_LEAST_SCREENED_EFFICIENCY = 0.3
 
 
 @dataclass(frozen=True)
@@ -43,17 +46,18 @@ class Auto(Sampler):
             return (SMC().run(job) if small else _nuts(job)).after(told)
 
         found = f"One mode was found from {starts} starts."
-        importance = Importance(least_efficiency=_LEAST_EFFICIENCY)
-        frame, pilot = importance.adapt(job)
-        if pilot.efficiency < _LEAST_EFFICIENCY:
+        screened = job.target.size <= MOST_DIMENSIONS
+        least = _LEAST_SCREENED_EFFICIENCY if screened else _LEAST_EFFICIENCY
+        importance = Importance(least_efficiency=least)
+        proposal, pilot = importance.adapt(job)
+        if pilot.efficiency < least:
             told = (
                 f"Importance sampling was too inefficient ({pilot.efficiency:.1%}) to go on with."
             )
             return _nuts(job).after(found, told)
-        run = importance.finish(job, frame, pilot)
-        if run.pareto_k <= MAX_PARETO_K and run.held >= EFFECTIVE_SHARE * job.chains * self.draws(
-            job
-        ):
+        run = importance.finish(job, proposal, pilot)
+        wanted = EFFECTIVE_SHARE * job.chains * self.draws(job)
+        if run.pareto_k <= MAX_PARETO_K and run.held >= wanted:
             return run.after(found)
         return _nuts(job).after(found, *run.steps, "That fails the check, so it was set aside.")
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from calib.pricing import Design, Floats, StandIn, Training, solve_counts
+from calib.pricing import Design, Floats, Ints, StandIn, Training, solve_counts
 from calib.runtime import InputError, progress
 
 from ._auto import Auto
 from ._costs import unit_costs
 from ._diagnostics import MAX_PARETO_K
 from ._frame import Frame
-from ._importance import Importance, resample, smoothed
+from ._importance import EFFECTIVE_SHARE, Importance, resample, smoothed
 from ._proposal import kish
 from ._reduced import reduced
 from ._sampler import Job, Run, Sampler
@@ -28,9 +28,15 @@ _ROUNDS = 3
 _PILOT_SOLVES, _PILOT_REACH = 48, 500
 # Errors of the log-likelihood with this deviation leave the weights half their efficiency.
 _MAX_ERROR = 0.8
+# One that was trained on the posterior has little to gain from another try, so it may keep a
+# quarter.
+_MAX_LOCAL_ERROR = 1.2
 _MAX_OUTSIDE = 0.004
 _LEAST_EFFICIENCY = 0.2
 _WIDENING = 1.6
+_MANY_DIMENSIONS = 24
+_SPARE_DRAWS = 5
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass
@@ -53,10 +59,16 @@ class Outcome:
         }
 
 
-def posterior_design(job: Job, position: int, frames: list[Frame], widening: float) -> Design:
-    """An operator's parameters over the `frames`' Gaussians, and up to `widening` times as wide."""
+def posterior_design(
+    job: Job, position: int, frames: list[Frame], widening: float, times: int = 1
+) -> Design:
+    """An operator's parameters over the `frames`' Gaussians, and up to `widening` times as wide.
+
+    It gives `times` as many rows as are asked for.
+    """
 
     def design(count: int, rng: np.random.Generator) -> Floats:
+        count *= times
         z = ndtri(sobol(count, job.target.size, rng)) * rng.uniform(1, widening, (count, 1))
         points = np.empty_like(z)
         for i, frame in enumerate(frames):
@@ -71,7 +83,9 @@ def posterior_design(job: Job, position: int, frames: list[Frame], widening: flo
 
 
 def _frames(job: Job) -> list[Frame]:
-    first = job.frame()
+    # Choosing a frame takes pilots of exact solves, and matters only in a few dimensions.
+    few = job.target.size <= _MANY_DIMENSIONS
+    first = job.frame() if few else Frame.at(job.target, job.modes[0])
     return [first, *(Frame.at(job.target, mode, first.natural) for mode in job.modes[1:])]
 
 
@@ -110,13 +124,14 @@ def run_with_surrogates(sampler: Sampler, job: Job, corrected: bool) -> Outcome:
     exact = target.with_operators([getattr(op, "exact", None) or op for op in target.operators])
     starts = sampler.count_starts(job) if isinstance(sampler, Auto) else 1
     job = replace(job, target=exact).with_modes(starts)
-    frames = _frames(job)
+    frames, widening, times = _frames(job), _WIDENING, 1
 
     for attempt in range(_ROUNDS + 1):
         fast = reduced(target)
         outside, error = _pilot(job, fast, frames)
         facts = {"corrected": corrected, "log_likelihood_error": error, "outside_range": outside}
-        fault = _fault(outside, error)
+        local = all(op.training.is_local for op in stand_ins)
+        fault = _fault(outside, error, _MAX_LOCAL_ERROR if local and corrected else _MAX_ERROR)
         if not corrected and outside < 0.5:
             run = sampler.run(replace(job, target=fast, modes=()))
             run = replace(run, exact=False, faults=(fault,) if fault else ())
@@ -135,10 +150,15 @@ def run_with_surrogates(sampler: Sampler, job: Job, corrected: bool) -> Outcome:
                 return Outcome(run.after(*told), exact, stand_ins, trainings, facts | measured)
         if attempt < _ROUNDS:
             told.append(f"The surrogate was retrained where the posterior lies, because {fault}.")
-            widening = _WIDENING * 1.5**attempt
+            if local and outside <= _MAX_OUTSIDE and not error <= _MAX_ERROR:
+                times *= 2
+            elif local:
+                widening *= 1.5
             target = target.with_operators(
                 [
-                    op.retrained(posterior_design(job, i, frames, widening), job.rng, job.cores)
+                    op.retrained(
+                        posterior_design(job, i, frames, widening, times), job.rng, job.cores
+                    )
                     if isinstance(op, StandIn)
                     else op
                     for i, op in enumerate(target.operators)
@@ -152,10 +172,10 @@ def run_with_surrogates(sampler: Sampler, job: Job, corrected: bool) -> Outcome:
     return Outcome(run.after(*told), exact, stand_ins, trainings, facts | {"given_up": True})
 
 
-def _fault(outside: float, error: float) -> str:
+def _fault(outside: float, error: float, most: float) -> str:
     if outside > _MAX_OUTSIDE:
         return f"{outside:.0%} of the posterior lies outside its training range"
-    if not error <= _MAX_ERROR:
+    if not error <= most:
         return f"the surrogate's log-likelihood is off by {error:.2g}, as a standard deviation"
     return ""
 
@@ -163,8 +183,8 @@ def _fault(outside: float, error: float) -> str:
 def _run_corrected(sampler: Sampler, job: Job, exact: Target) -> tuple[Run, dict[str, Any]]:
     """The corrected run, and its figures. Their `fault` says why it should not be used, if so."""
     draws, before = sampler.draws(job), solve_counts(exact=False)
-    # Independent draws are nearly free here, so extra ones make up for the second resampling.
-    extra = 3 if isinstance(sampler, Auto | Importance) else 1
+    # Draws from the surrogate are nearly free, so spare ones make up for uneven weights.
+    extra = _SPARE_DRAWS if isinstance(sampler, Auto | Importance) else 1
     run = sampler.run(replace(job, draws=extra * draws) if extra > 1 else job)
     counts = solve_counts(exact=False) - before
     costs = unit_costs(exact, job.modes[0].point)
@@ -175,13 +195,11 @@ def _run_corrected(sampler: Sampler, job: Job, exact: Target) -> tuple[Run, dict
         fault = f"the exact operator kept only {kept:.0%} of its proposals" * (kept < 0.3)
         return run, facts | {"acceptance": kept, "fault": fault}
 
-    points = np.ascontiguousarray(run.points[:, ::extra])
-    flat = points.reshape(-1, job.target.size)
-    is_new = np.append(True, (flat[1:] != flat[:-1]).any(axis=1))
+    flat, shape = run.points.reshape(-1, job.target.size), (job.chains, -1)
     with progress("Correcting with exact solves"):
-        gaps = exact.logp_batch(flat[is_new], job.cores) - job.target.logp_batch(flat[is_new])
-    weights, pareto_k = smoothed(gaps[np.cumsum(is_new) - 1])
-    efficiency, error = kish(weights) / len(flat), float(np.std(gaps[np.isfinite(gaps)]))
+        used, gaps, solves = _exact_gaps(job, exact, flat, len(flat) // extra)
+    weights, pareto_k = smoothed(gaps)
+    efficiency, error = kish(weights) / len(used), float(np.std(gaps[np.isfinite(gaps)]))
     # Weights that hardly vary are safe, whatever the shape of their tail.
     pareto_k = min(pareto_k, 0.0) if efficiency > 0.99 else pareto_k
     facts |= {"log_likelihood_error": error, "pareto_k": pareto_k, "efficiency": efficiency}
@@ -189,21 +207,45 @@ def _run_corrected(sampler: Sampler, job: Job, exact: Target) -> tuple[Run, dict
         fault = f"the correction had Pareto k {pareto_k:.2f} and efficiency {efficiency:.0%}"
         return run, facts | {"fault": fault}
 
-    chosen = resample(weights, len(flat), job.rng)
-    stats = {
-        k: v[:, ::extra].ravel()[chosen].reshape(points.shape[:2]) for k, v in run.stats.items()
-    }
+    chosen = used[resample(weights, len(flat) // extra, job.rng)].reshape(shape)
+    stats = {name: values.ravel()[chosen] for name, values in run.stats.items()}
     told = (
-        f"The sampler ran on the surrogate. {is_new.sum():,} exact solves then "
+        f"The sampler ran on the surrogate. {solves:,} exact solves then "
         "reweighted its draws, "
         f"with efficiency {efficiency:.0%} and Pareto k {pareto_k:.2f}."
     )
     result = replace(
         run,
-        points=flat[chosen].reshape(points.shape),
+        points=flat[chosen],
         stats=stats,
         steps=(*run.steps, told),
-        weighted_ess=min(run.weighted_ess, len(flat)) * efficiency,
+        weighted_ess=min(run.weighted_ess, len(used)) * efficiency,
         held=run.held * efficiency,
     )
     return result, facts | {"fault": ""}
+
+
+def _exact_gaps(job: Job, exact: Target, points: Floats, count: int) -> tuple[Ints, Floats, int]:
+    """Positions of enough `points` to resample `count` from, their log weights, and the solves.
+
+    The positions are spread evenly, and a point that repeats is solved once.
+    """
+    is_new = np.append(True, (points[1:] != points[:-1]).any(axis=1))
+    distinct, which = points[is_new], np.cumsum(is_new) - 1
+    order = np.argsort(np.arange(len(points)) * _GOLDEN % 1)
+    gaps, taken = np.full(len(distinct), np.nan), count
+    while True:
+        used = np.sort(order[:taken])
+        new = np.unique(which[used][np.isnan(gaps[which[used]])])
+        if len(new):
+            fast = job.target.logp_batch(distinct[new])
+            gaps[new] = exact.logp_batch(distinct[new], job.cores) - fast
+        weights = smoothed(gaps[which[used]])[0]
+        futile = kish(weights) < _LEAST_EFFICIENCY * taken or taken == len(points)
+        short = 1.0
+        if not futile:
+            repeats = np.bincount(which[used][resample(weights, count, job.rng)])
+            short = 1.05 * EFFECTIVE_SHARE * count / kish(repeats)
+        if short <= 1:
+            return used, gaps[which[used]], int(np.count_nonzero(~np.isnan(gaps)))
+        taken = min(round(taken * max(short, 1.1)), len(points))

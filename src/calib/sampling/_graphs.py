@@ -20,28 +20,30 @@ from pymc.initial_point import make_initial_point_expression
 from pytensor.compile import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import ancestors, graph_inputs, graph_replace, rewrite_graph, vectorize_graph
-from pytensor.graph.basic import equal_computations
 from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from calib.bayes import Solve
 
+from ._structure import Structure
+
 type Tensor = Any
 
 # Graphs that run once on whole arrays go through NumPy: compiling would cost more than it saves.
 _NUMPY = Mode(linker="py", optimizer="fast_compile")
-_KEPT: deque["Graphs"] = deque(maxlen=16)
+_KEPT: deque[tuple[Structure, "Graphs"]] = deque(maxlen=16)
 
 
 def graphs_of(model: Any) -> tuple["Graphs", list[SharedVariable]]:
     """The model's graphs, from an earlier model if one has the same structure, and its data."""
-    fresh = Graphs(model)
-    for kept in _KEPT:
-        if kept.matches(fresh):
-            return kept, fresh.shared
-    _KEPT.append(fresh)
-    return fresh, fresh.shared
+    structure = Structure(model)
+    for known, graphs in list(_KEPT):
+        if known.matches(structure):
+            return graphs, known.counterparts(graphs.shared, structure)
+    graphs = Graphs(model)
+    _KEPT.append((structure, graphs))
+    return graphs, graphs.shared
 
 
 class Graphs:
@@ -68,19 +70,10 @@ class Graphs:
             initval_strategies=model.rvs_to_initial_values,
             return_transformed=True,
         )
-        self._drawn = [
-            transform.forward(rv, *rv.owner.inputs) if transform else rv
-            for rv, transform in zip(self.free, self.transforms, strict=True)
-        ]
-        self._all = [self.logp, *self._named, *noisy, *self._start, *self._drawn]
-        self.shared = [v for v in graph_inputs(self._all) if isinstance(v, SharedVariable)]
+        self._drawn = self._unconstrained(self.free)
+        outputs = [self.logp, *self._named, *noisy, *self._start, *self._drawn]
+        self.shared = [v for v in graph_inputs(outputs) if isinstance(v, SharedVariable)]
         self.is_random = [isinstance(variable.type, RandomType) for variable in self.shared]
-
-    def matches(self, other: "Graphs") -> bool:
-        sizes = [(g.names, len(g._all), len(g.shared)) for g in (self, other)]
-        return sizes[0] == sizes[1] and equal_computations(
-            self._all, other._all, self.values + self.shared, other.values + other.shared
-        )
 
     @cached_property
     def _cuts(self) -> list[list[Any]]:
@@ -204,20 +197,26 @@ class Graphs:
         inputs = [point, lengths, head, constants]
         return self._compile(inputs, [logp, pt.grad(logp, point)], native=True)
 
+    @property
+    def _independent(self) -> bool:
+        return not any(set(self.free) & set(ancestors(rv.owner.inputs)) for rv in self.free)
+
     @cached_property
     def quantiles(self) -> Callable[..., Any] | None:
         """``(*rows of probabilities) -> rows of each value``, if the priors allow it."""
-        if any(set(self.free) & set(ancestors(rv.owner.inputs)) for rv in self.free):
+        if not self._independent:
             return None
         try:
             values = [icdf(rv, share) for rv, share in zip(self.free, self.values, strict=True)]
         except (NotImplementedError, TypeError, ValueError):
             return None
-        mapped = [
+        return self._batched(self._unconstrained(values), cut=False)
+
+    def _unconstrained(self, values: Sequence[Tensor]) -> list[Tensor]:
+        return [
             transform.forward(value, *rv.owner.inputs) if transform else value
             for rv, value, transform in zip(self.free, values, self.transforms, strict=True)
         ]
-        return self._batched(mapped, cut=False)
 
     def _batched(self, outputs: Sequence[Tensor], cut: bool) -> Any:
         prices, outputs = self._cut(outputs) if cut else ([], list(outputs))
@@ -257,9 +256,24 @@ class Graphs:
         """``() -> each value at a draw from the prior``."""
         return self._compile([], self._drawn, native=False)
 
+    @cached_property
+    def prior_draws(self) -> Callable[..., Any] | None:
+        """``(count) -> rows of each value``, if the priors are plain enough to draw together."""
+        if not (self._independent and all(_is_elementwise(rv.owner.op) for rv in self.free)):
+            return None
+        count, drawn = pt.lscalar(), []
+        for rv in self.free:
+            rng, _, *parameters = rv.owner.inputs
+            drawn.append(rv.owner.op.make_node(rng, (count, *rv.shape), *parameters).outputs[1])
+        return self._compile([count], self._unconstrained(drawn), native=False)
+
 
 def _shape_of(variable: SharedVariable) -> dict[str, Any]:
     return {"shape": variable.type.shape} if hasattr(variable.type, "shape") else {}
+
+
+def _is_elementwise(op: Any) -> bool:
+    return isinstance(op, RandomVariable) and not any(op.ndims_params)
 
 
 def _is_solve(variable: Tensor) -> bool:
@@ -276,7 +290,7 @@ def _with_values(model: Any, inputs: list[Any]) -> list[Any]:
 def _redrawn(observed: Tensor, inputs: list[Any]) -> Tensor:
     """The observed random variable with other `inputs`, in a form that can be batched."""
     node = observed.owner
-    if isinstance(node.op, RandomVariable) and not any(node.op.ndims_params):
+    if _is_elementwise(node.op):
         # PyTensor extends a size to a batch only if the first parameter is batched, so the size
         # goes into the parameters.
         rng, size, *parameters = inputs

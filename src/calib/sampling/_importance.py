@@ -9,10 +9,12 @@ from calib.runtime import InputError, progress, require
 
 from ._diagnostics import MAX_PARETO_K, resampled_ess
 from ._frame import Frame
-from ._proposal import GOOD_EFFICIENCY, Weighted, adapted, best_frame, kish, propose
+from ._proposal import GOOD_EFFICIENCY, MOST_FLIPS, Weighted, adapted, best_frame, kish, propose
 from ._sampler import Job, Run, Sampler
+from ._screen import MOST_DIMENSIONS, Screen, solves_to_fit, unscreened
 
 EFFECTIVE_SHARE = 0.7
+_SCREENED_EFFICIENCY = 0.8
 
 
 def smoothed(log_weights: Floats) -> tuple[Floats, float]:
@@ -42,6 +44,7 @@ def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
 class Importance(Sampler):
     """Independent draws from a heavy-tailed fit at the mode, weighted and resampled.
 
+    In a few dimensions the draws are screened first, so that most solves count.
     It draws until every parameter has 70% as many effective draws as there are draws.
 
     Parameters
@@ -68,32 +71,56 @@ class Importance(Sampler):
         job = job.with_modes()
         return self.finish(job, *self.adapt(job))
 
-    def adapt(self, job: Job) -> tuple[Frame, Weighted]:
-        """The best frame found for the proposal, and its pilot sample."""
-        size = job.target.size
+    def adapt(self, job: Job) -> tuple[Frame | Screen, Weighted]:
+        """The best proposal found, and its pilot sample."""
         with progress("Fitting a proposal"):
-            frame, sample = best_frame(job.target, job.modes[0], job.seed(), job.cores)
-            best = frame, sample
-            for done in range(self.rounds):
-                if best[1].efficiency > GOOD_EFFICIENCY or sample.closeness == 0:
-                    break
-                frame = adapted(frame, sample)
-                sample = propose(job.target, frame, 200 + 3 * size, job.rng, job.cores)
-                gained = sample.closeness > 1.03 * best[1].closeness
-                if sample.closeness > best[1].closeness or done == 0:
-                    best = frame, sample
-                if done and not gained:
-                    break
+            few = job.target.size <= MOST_DIMENSIONS
+            flips = 0 if few and self.rounds else MOST_FLIPS
+            frame, sample = best_frame(job.target, job.modes[0], job.seed(), job.cores, flips=flips)
+            if sample.closeness == 0 or not self.rounds:
+                return frame, sample
+            return (self._screened if few else self._moved)(job, frame, sample)
+
+    def _moved(self, job: Job, frame: Frame, sample: Weighted) -> tuple[Frame, Weighted]:
+        best = frame, sample
+        for done in range(self.rounds):
+            if best[1].efficiency > GOOD_EFFICIENCY or sample.closeness == 0:
+                break
+            frame = adapted(frame, sample)
+            sample = propose(job.target, frame, 200 + 3 * job.target.size, job.rng, job.cores)
+            gained = sample.closeness > 1.03 * best[1].closeness
+            if sample.closeness > best[1].closeness or done == 0:
+                best = frame, sample
+            if done and not gained:
+                break
         return best
 
-    def finish(self, job: Job, frame: Frame, sample: Weighted) -> Run:
+    def _screened(self, job: Job, frame: Frame, seen: Weighted) -> tuple[Screen, Weighted]:
+        screen, size = Screen(frame), job.target.size
+        sample = screen.propose(job.target, max(solves_to_fit(size, 3), 64), job.rng, job.cores)
+        for _ in range(self.rounds):
+            if sample.closeness == 0:
+                break
+            seen += sample
+            screen = screen.refitted(seen, job.rng)
+            count = max(solves_to_fit(size, 4) // 3, 200)
+            sample = screen.propose(job.target, count, job.rng, job.cores)
+            if sample.efficiency > _SCREENED_EFFICIENCY:
+                break
+        return screen, sample
+
+    def finish(self, job: Job, proposal: Frame | Screen, sample: Weighted) -> Run:
         """Add to the pilot `sample` until it is large enough, and resample it."""
-        count = job.chains * self.draws(job)
+        count, screened = job.chains * self.draws(job), isinstance(proposal, Screen)
+        frame = proposal.frame if isinstance(proposal, Screen) else proposal
         # Pareto k cannot be judged from a few hundred draws.
         wanted, least = EFFECTIVE_SHARE * count, 500
         with progress("Importance sampling", int(wanted)) as advance:
             while True:
                 weights, pareto_k = smoothed(sample.log_weights)
+                if isinstance(proposal, Screen):
+                    # Screening flattens the weights, and would hide a tail that the draws miss.
+                    weights, pareto_k = sample.weights(), smoothed(unscreened(sample))[1]
                 if not weights.any():
                     raise InputError("No draw fell inside the posterior. Use the sampler nuts.")
                 chosen = resample(weights, count, job.rng)
@@ -112,13 +139,17 @@ class Importance(Sampler):
                     len(sample) * (1.03 * wanted / held - 1), 0.1 * len(sample), 3 * len(sample)
                 )
                 more = max(int(more), least - len(sample))
-                sample += propose(job.target, frame, more, job.rng, job.cores)
+                if isinstance(proposal, Screen):
+                    sample += proposal.propose(job.target, more, job.rng, job.cores)
+                else:
+                    sample += propose(job.target, frame, more, job.rng, job.cores)
         natural = ", ".join(frame.natural)
         where = (
             f"with {natural} on the natural scale" if natural else "in unconstrained coordinates"
         )
         told = (
-            f"Importance sampling {where} turned {len(sample):,} draws into "
+            f"Importance sampling {where} turned {len(sample):,} "
+            f"{'screened ' * screened}draws into "
             f"{kish(weights):,.0f} effective ones, with Pareto k {pareto_k:.2f}."
         )
         points = sample.points[chosen].reshape(job.chains, -1, job.target.size)

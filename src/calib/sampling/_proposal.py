@@ -12,7 +12,7 @@ from ._modes import Mode
 from ._target import Target
 
 GOOD_EFFICIENCY = 0.7
-_MOST_FLIPS = 4
+MOST_FLIPS = 4
 # Weights are flattened until this share of the draws count, before a proposal learns from them.
 _LEAST_SHARE = 0.3
 
@@ -24,10 +24,11 @@ def kish(weights: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Weighted:
-    """Draws from a proposal: standardised, as points, and their log importance weights."""
+    """Draws from a proposal: standardised, as points, their log-probability, and log weights."""
 
     standard: Floats
     points: Floats
+    logp: Floats
     log_weights: Floats
 
     def __add__(self, other: "Weighted") -> "Weighted":
@@ -63,27 +64,49 @@ def propose(
     heavy: bool = True,
 ) -> Weighted:
     """Draws of z with unit variance, Student-t if `heavy` or else normal, and their weights."""
-    z = rng.standard_normal((count, target.size))
-    log_density = -0.5 * (z**2).sum(axis=1)
     if heavy:
         # Heavier tails would miss the thin shell in which many dimensions put their mass.
-        freedom = 6.0 + 3 * target.size
-        z *= np.sqrt((freedom - 2) / rng.chisquare(freedom, (count, 1)))
-        log_density = -0.5 * (freedom + target.size) * np.log1p((z**2).sum(1) / (freedom - 2))
-    points, log_weights = frame.points(z)
-    inside = log_weights > -np.inf
+        z, log_density = student_draws(count, target.size, 6.0 + 3 * target.size, rng)
+    else:
+        z = rng.standard_normal((count, target.size))
+        log_density = -0.5 * (z**2).sum(axis=1)
+    return weighed(target, frame, z, log_density, cores)
+
+
+def student_draws(
+    count: int, size: int, freedom: float, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Multivariate Student-t draws with unit variance, and their log-density up to a constant."""
+    z = rng.standard_normal((count, size))
+    z *= np.sqrt((freedom - 2) / rng.chisquare(freedom, (count, 1)))
+    return z, student_density(z, freedom)
+
+
+def student_density(z: Floats, freedom: float) -> Floats:
+    return -0.5 * (freedom + z.shape[1]) * np.log1p((z**2).sum(1) / (freedom - 2))
+
+
+def weighed(target: Target, frame: Frame, z: Floats, log_density: Floats, cores: int) -> Weighted:
+    """Draws of z that were made with this `log_density`, solved and weighted."""
+    points, logp = frame.points(z)
+    inside = logp > -np.inf
     if inside.any():
-        log_weights[inside] += target.logp_batch(points[inside], cores) - log_density[inside]
-    return Weighted(z, points, log_weights)
+        logp[inside] += target.logp_batch(points[inside], cores)
+    return Weighted(z, points, logp, logp - log_density)
 
 
 def best_frame(
-    target: Target, mode: Mode, seed: int, cores: int, widest: float = np.inf
+    target: Target,
+    mode: Mode,
+    seed: int,
+    cores: int,
+    widest: float = np.inf,
+    flips: int = MOST_FLIPS,
 ) -> tuple[Frame, Weighted]:
     """The frame whose pilot sample has the most even weights, and that sample.
 
-    The bounded variables are tried on their natural scale, all together and then one at a time,
-    unless their deviation on the real line is over `widest`.
+    The bounded variables are tried on their natural scale, all together and then up to `flips`
+    of them one at a time, unless their deviation on the real line is over `widest`.
     """
 
     def pilot(natural: list[str]) -> tuple[Frame, Weighted]:
@@ -98,7 +121,7 @@ def best_frame(
         name for name in sorted(spread, key=lambda n: -spread[n]) if 1e-3 < spread[name] < widest
     ]
     best = pilot(names)
-    for flipped in [set(names), *({name} for name in names[:_MOST_FLIPS] if len(names) > 1)]:
+    for flipped in [set(names), *({name} for name in names[:flips] if len(names) > 1)]:
         if not flipped or best[1].efficiency > GOOD_EFFICIENCY:
             break
         natural = flipped.symmetric_difference(best[0].natural)

@@ -212,8 +212,11 @@ class Target:
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Floats:
         """Points drawn from the prior. Raises NotImplementedError if it is improper."""
-        draws = (self.graphs.prior_draw(*self._seeded(rng)) for _ in range(count))
         try:
+            if self.graphs.prior_draws is not None:
+                rows = self.graphs.prior_draws(count, *self._seeded(rng))
+                return np.column_stack([part.reshape(count, -1) for part in rows])
+            draws = (self.graphs.prior_draw(*self._seeded(rng)) for _ in range(count))
             return np.array([np.concatenate([np.ravel(part) for part in draw]) for draw in draws])
         except ValueError as error:
             raise InputError(

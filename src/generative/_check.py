@@ -15,7 +15,7 @@ from calib.pricing import Floats
 from calib.runtime import Finding, card, progress, require
 
 from ._check_history import Observed, observed
-from ._check_statistics import STATISTICS, joint_test, measure, p_values, rescaled
+from ._check_statistics import STATISTICS, joint_test, measure, p_values
 from ._facts import Measurement
 from ._generator import Generator, require_count
 from ._posterior_paths import PosteriorPaths
@@ -266,14 +266,13 @@ def check(
     seeds = np.random.SeedSequence(seed).generate_state(2).tolist()
     blocks = (block.returns for block in source.blocks(_PEERS + paths, len(real), seeds[0]))
     peers, first = np.split(next(blocks), [_PEERS])
-    peers = rescaled(peers, real)
 
     def measured(name: str, blocks: Iterable[Floats], count: int) -> Measured:
         parts: list[tuple[Floats, dict[str, Measurement]]] = []
         with progress(f"Measuring {name}", count) as advance:
             for block in blocks:
                 for part in np.array_split(block, min(len(block), 1 + block.size // _BLOCK_VALUES)):
-                    parts.append(measure(part, real, peers, history.steps_a_year))
+                    parts.append(measure(part, peers, history.steps_a_year))
                     advance(sum(len(values) for values, _ in parts))
         values, facts = zip(*parts, strict=True)
         return Measured(name, np.vstack(values), {n: _joined(n, facts) for n in facts[0]})
@@ -284,7 +283,7 @@ def check(
     if generator is not None:
         generated = measured(generator.method, generator.blocks(paths, len(real), seeds[1]), paths)
     repriced = _judged(fit.repriced(reprice, seed=seed)) if reprice else None
-    own = Measured("real", *measure(real[None], real, peers, history.steps_a_year))
+    own = Measured("real", *measure(real[None], peers, history.steps_a_year))
     return Check(fit, history, own, posterior, generated, repriced, level)
 
 

@@ -32,8 +32,8 @@ def add_check(page: Page, check: Check) -> None:
     page.section("The stylized facts behind the check")
     page.figure(
         facts_figure(check.real.facts, {each.name: each.facts for each in sources}),
-        "The history against the mean and the middle 90% of the paths. Every path is first given "
-        "the history's mean and volatility, so that these curves compare shape alone.",
+        "The history against the mean and the middle 90% of the paths. For gain-loss asymmetry "
+        "and diversity, every series is first given a mean of 0 and the model's volatility.",
     )
     if check.repriced is not None:
         _add_repricing(page, check.repriced)

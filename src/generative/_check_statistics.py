@@ -8,7 +8,7 @@ from scipy.stats import rankdata, skew
 
 from calib.pricing import Flags, Floats
 
-from ._facts import FACTS, Measurement, stylized_facts
+from ._facts import FACTS, Measurement, curve_facts, stylized_facts
 
 # A variance premium explains a real volatility down to this share of the model's.
 _LEAST_VOLATILITY = 0.5
@@ -86,20 +86,23 @@ STATISTICS = {
 }
 
 
-def rescaled(returns: Floats, real: Floats) -> Floats:
-    """Each path with the real series' mean and standard deviation."""
+def _rescaled(returns: Floats, deviation: float) -> Floats:
     centred = returns - returns.mean(axis=1, keepdims=True)
-    return real.mean() + centred * (real.std() / centred.std(axis=1, keepdims=True))
+    return centred * (deviation / centred.std(axis=1, keepdims=True))
 
 
 def measure(
-    returns: Floats, real: Floats, peers: Floats, steps_a_year: float
+    returns: Floats, peers: Floats, steps_a_year: float
 ) -> tuple[Floats, dict[str, Measurement]]:
-    """A column for each of `STATISTICS`, and the stylized facts of the `rescaled` paths.
+    """A column for each of `STATISTICS`, and the stylized facts.
 
-    Rescaling keeps a premium in the mean or the volatility out of every other statistic.
+    A premium in the mean or the volatility would show in gain-loss asymmetry and diversity too. For
+    those, each path loses its mean and takes the volatility of `peers`, which are further paths of
+    the model. Taking the history's would single it out among the paths, and spoil the test's level.
     """
-    facts = stylized_facts(rescaled(returns, real), peers)
+    deviation = float(np.median(peers.std(axis=1)))
+    facts = stylized_facts(_rescaled(returns, deviation), _rescaled(peers, deviation))
+    facts |= curve_facts(returns)
     columns = {name: fact.summary for name, fact in facts.items()} | {
         "mean": returns.mean(axis=1) * steps_a_year,
         "volatility": returns.std(axis=1, ddof=1) * np.sqrt(steps_a_year),

@@ -77,7 +77,7 @@ def test_the_joint_test_holds_its_level_however_statistics_depend(correlation):
 @pytest.mark.verify
 @pytest.mark.parametrize(
     ("name", "days"),
-    [*((name, 504) for name in CENTRES), ("heston", 2520)],
+    [*((name, 252) for name in CENTRES), ("heston", 2520)],
 )
 def test_rejects_few_histories_of_the_fitted_model(name, days):
     fit = stand_in_fit(name)

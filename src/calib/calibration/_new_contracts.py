@@ -27,6 +27,8 @@ def book_of(problem: "Calibration", contracts: Any, options: dict[str, Any]) -> 
     rows = given.reindex(columns=["type", "exercise", "strike", "running_max", "spot", "maturity"])
     lookback = rows["type"] == LOOKBACK
     table.need(*(["strike"] if not lookback.all() else ["running_max"]))
+    table.require(lookback | rows["strike"].notna(), "The strike is missing.")
+    table.require(~lookback | rows["running_max"].notna(), "The running_max is missing.")
 
     undated = rows["maturity"].isna()
     if "expiry" in given and undated.any():

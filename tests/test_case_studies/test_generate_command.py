@@ -1,5 +1,7 @@
 """`calib generate` and `calib study gan`."""
 
+import atexit
+import gc
 import json
 import subprocess
 import sys
@@ -36,6 +38,7 @@ def generate(prices, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", words)
         with pytest.raises(SystemExit) as ending:
             main()
+        atexit.unregister(gc.freeze)
         return ending.value.code, capsys.readouterr().err
 
     return run
@@ -61,7 +64,7 @@ def test_a_generator_that_copies_is_flagged_first_and_exits_with_3(generate):
 
 
 def test_a_split_in_the_training_period_gets_a_caution(prices):
-    prices.iloc[300:] /= 2
+    prices.iloc[300:] *= 0.5 * prices.iat[299, 0] / prices.iat[300, 0]
     returns = log_returns(prices["Close"])
     assert "-50% in one step, on 2021-02-24" in jumps(returns)[0].headline
     assert jumps(returns.iloc[300:]) == []

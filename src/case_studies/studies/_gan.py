@@ -62,7 +62,8 @@ def compare(
     page = Page(
         "Relativistic GANs for return series",
         f"Huatai Securities (2020), with {size.seeds} seeds a method, and {size.gan_rounds:,} "
-        f"rounds a GAN (the paper has about 2,000) at a stride of {size.stride}",
+        f"rounds a GAN (the paper has about 2,000) at a stride of {size.stride}. "
+        f"Our default has {size.causal_rounds:,} rounds",
     )
     tables = []
     for each, window in cases:
@@ -135,7 +136,8 @@ def _add_case(
     page.section(name)
     page.text(
         f"Trained on {period(series.early)}, and scored on {_PATHS} paths a training. Our default "
-        "is causal, and the losses' names stand for the paper's GAN at its last round."
+        "is causal, and the losses' names stand for the paper's GAN at its last round. As in the "
+        "paper, the critics of rsgan and rasgan learn ten times as fast as the others."
     )
     captions = {"trained": "the training period", "later": f"the later {period(series.later)}"}
     for key, rows in runs.groupby("period", sort=False):
@@ -161,6 +163,8 @@ def _add_spread(page: Page, runs: pd.DataFrame) -> None:
         panel.scatter(runs[column], runs["method"], color=MODEL, s=18, alpha=0.7, label="one seed")
         panel.axvline(runs[mark].median(), color=DATA, linewidth=1, linestyle=style, label=name)
         panel.invert_yaxis()
+        if column != "hurst_exponent":
+            panel.set_xlim(0, 1.03)
         label(panel, title)
     legend(figure)
     page.figure(figure, "Each training's mean Hurst exponent, and its collapse and copying scores.")

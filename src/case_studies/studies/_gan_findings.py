@@ -80,10 +80,10 @@ def default_finding(name: str, runs: pd.DataFrame) -> Finding:
     own, trained = runs.query("method == 'causal' and period == 'trained'"), distances["trained"]
     if (own["collapsed"] | own["copied"]).any():
         return Finding("failed", f"{name}: our default generator collapsed or copied.", detail)
-    met = trained["causal"] <= min(trained["bootstrap"], trained["garch"] / 2)
-    return Finding(
-        "good" if met else "caution",
-        f"{name}: our default neither collapses nor copies, {'and is' if met else 'but is not'} "
-        "within the bootstrap's distance and half of GJR-GARCH's.",
-        detail,
-    )
+    bars = {"the bootstrap's": trained["bootstrap"], "half of GJR-GARCH's": trained["garch"] / 2}
+    missed = [bar for bar, distance in bars.items() if trained["causal"] > distance]
+    headline = f"{name}: our default neither collapses nor copies"
+    if missed:
+        headline += f", but its distance is over {' and '.join(missed)}."
+        return Finding("caution", headline, detail)
+    return Finding("good", f"{headline}, and its distance is within {' and '.join(bars)}.", detail)

@@ -122,8 +122,8 @@ def joint_test(real: Floats, simulated: Floats) -> tuple[Floats, Flags]:
 
     Every path is treated as the real one is: ranked in each statistic, excused where a premium
     would explain it, and scored by its most extreme remaining rank. If the model is right the real
-    path is one of them, so the chance that any adjusted p-value is below a level is that level,
-    however the statistics depend on each other.
+    path is one of them, so the chance that any adjusted p-value is below a level is at most that
+    level, however the statistics depend on each other.
     """
     pool = np.vstack([real, simulated])
     low, centre, high = np.quantile(pool, [0.05, 0.5, 0.95], axis=0)
@@ -139,5 +139,5 @@ def joint_test(real: Floats, simulated: Floats) -> tuple[Floats, Flags]:
     column = list(STATISTICS).index("volatility")
     excused[:, column] &= pool[:, column] >= _LEAST_VOLATILITY * centre[column]
     worst = np.where(excused, np.inf, scores).min(axis=1)
-    adjusted = (worst[:, None] <= scores[0]).mean(axis=0)
+    adjusted = np.maximum((worst[:, None] <= scores[0]).mean(axis=0), p_values(real, simulated))
     return np.where(excused[0], np.nan, adjusted), excused[0]

@@ -44,8 +44,9 @@ def test_quotes_problems_and_results_show_their_figures():
     assert "200 rows" in Parsed(many).text and many._repr_html_().count("<tr") < 30
     problem = problems.lookback_problem().with_quotes(many)
     fit = problem.fit(seed=0)
-    for thing in many, fit:
+    for thing in many, problem, fit:
         assert HOSTILE in Parsed(thing).text and "script" not in Parsed(thing).tags
+    assert "LogNormal" in Parsed(problem).text
     assert (
         "Converged" in Parsed(fit).text and f"{fit.summary['q95'].iloc[0]:.5g}" in Parsed(fit).text
     )

@@ -107,6 +107,14 @@ class Calibration:
         lines = "".join(f"\n  {name}: {part}" for name, part in parts.items())
         return f"Calibration to {len(self.data):,} quotes of {self.quotes}{lines}"
 
+    def _repr_html_(self) -> str:
+        from calib.runtime import card
+
+        return card(
+            f"Calibration to {len(self.data):,} quotes",
+            {name: getattr(self, name) for name in ("model", "noise", "carry", "quotes")},
+        )
+
     def with_quotes(self, quotes: Quotes | PriceMatrix) -> "Calibration":
         """The same declaration on other quotes. It reuses whatever this one has compiled."""
         model, noise, carry = self.declared

@@ -7,6 +7,7 @@ import pytest
 
 import calib
 from calib import Contracts, LookbackContracts, LookbackGrid, Market, Surface
+from calib.pricing._scratch import aligned, reusing_memory
 from tests.problems import SMILE, SMILE_WEIGHTS
 
 CURVE = Surface(calib.Sine(1) + calib.Spline([0, 0.5, 1], degree=2))
@@ -134,3 +135,14 @@ def test_volatility_beyond_the_grid_fails_instead_of_being_wrong():
 def test_bad_input_names_its_cause(build, message):
     with pytest.raises(calib.InputError, match=message):
         build()
+
+
+def test_a_large_tape_is_reused_only_after_its_last_view_is_gone():
+    with reusing_memory():
+        first = aligned(3_000_000)
+        address, view = first.ctypes.data, first[5:10]
+        del first
+        other = aligned(3_000_000)
+        assert other.ctypes.data != address
+        del view
+        assert aligned(2_500_000).ctypes.data == address

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from calib.bayes import Discrepancy, Gaussian, Noise
 from calib.market import Quotes
-from calib.pricing import Floats, Operator, SurrogateSource
+from calib.pricing import Floats, Operator, SurrogateSource, reusing_memory
 from calib.runtime import InputError, progress, require
 from calib.sampling import (
     Mode,
@@ -128,7 +128,7 @@ class Calibration:
 
     @cached_property
     def _sized(self) -> tuple[Setup, Mode]:
-        with threadpool_limits(1):
+        with threadpool_limits(1), reusing_memory():
             return sized(replace(self.unsized, resolution=RESOLUTIONS[0]))
 
     @property
@@ -199,7 +199,7 @@ class Calibration:
             idata, used = sample_target(
                 target, sampler, *sizes, rng, predictive and not self.noise.learns, corrected
             )
-            with progress("Checking the grid"):
+            with progress("Checking the grid"), reusing_memory():
                 points = idata["sample_stats"]["point"].to_numpy().reshape(-1, setup.target.size)
                 spaced = np.linspace(0, len(points) - 1, _CHECKED_DRAWS).astype(int)
                 shift = setup.grid_shift(points[spaced], mode)

@@ -58,6 +58,7 @@ from ._paths.monte_carlo import monte_carlo_price as monte_carlo_price
 from ._paths.simulation import Paths as Paths
 from ._paths.simulation import Simulation as Simulation
 from ._price import price as price
+from ._scratch import reusing_memory as reusing_memory
 from ._stand_in import Design as Design
 from ._stand_in import StandIn as StandIn
 from ._stand_in import SurrogateSource as SurrogateSource

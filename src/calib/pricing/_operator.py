@@ -12,6 +12,7 @@ from ._market import Market
 from ._native.kernel import ADJOINT, BATCH, FORWARD, TANGENT, Kernel, Status
 from ._native.lanes import WIDTH
 from ._native.tables import N_OUTPUTS, N_PARAMETERS, TAPE_SIZE, WORK_SIZE
+from ._scratch import aligned
 from ._types import Floats, Ints
 
 _CAUSES = {
@@ -34,12 +35,6 @@ def digest(*parts: Any) -> str:
     arrays = (np.asarray(part) for part in parts)
     rounded = (a.astype(np.float32) if a.dtype.kind == "f" else a for a in arrays)
     return hashlib.sha256(b"".join(array.tobytes() for array in rounded)).hexdigest()[:16]
-
-
-def _aligned(size: int) -> Floats:
-    block = np.empty(size + WIDTH)
-    start = -(block.ctypes.data // 8) % WIDTH
-    return block[start : start + size]
 
 
 class Operator:
@@ -111,7 +106,7 @@ class Operator:
         return prices
 
     def _fill(self, rows: Floats, prices: Floats) -> None:
-        tape = _aligned(self.data[TAPE_SIZE])
+        tape = aligned(self.data[TAPE_SIZE])
         for start in range(0, len(rows), WIDTH):
             together = self.kernel.batch is not None and start + WIDTH <= len(rows)
             if together and not self._run(BATCH, rows[start], None, prices[start], tape, 0):
@@ -122,7 +117,7 @@ class Operator:
     def _run(
         self, mode: str, theta: Floats, given: Floats | None, out: Floats, tape: Floats, count: int
     ) -> int:
-        work = _aligned(self.data[WORK_SIZE])
+        work = aligned(self.data[WORK_SIZE])
         return self.kernel.entry(mode)(
             self.data.ctypes.data,
             theta.ctypes.data,
@@ -149,7 +144,7 @@ class Solution:
         self.operator = operator
         self.parameters = _checked(parameters, operator.n_parameters, "parameters").copy()
         self.prices = np.empty(operator.n_outputs)
-        self.tape = _aligned(operator.data[TAPE_SIZE])
+        self.tape = aligned(operator.data[TAPE_SIZE])
         status = operator._run(FORWARD, self.parameters, None, self.prices, self.tape, keep)
         if status:
             shown = np.array2string(self.parameters, precision=4, threshold=8, separator=", ")

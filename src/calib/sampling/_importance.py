@@ -133,6 +133,9 @@ class Importance(Sampler):
                 advance(int(held))
                 futile = held < self.least_efficiency * len(sample)
                 futile |= pareto_k > MAX_PARETO_K and len(sample) >= max(count, 2000)
+                if pareto_k > MAX_PARETO_K and held >= wanted and not futile:
+                    # Pareto k is noisy, so it gets a second look before the draws are given up.
+                    least = max(2 * len(sample), count, 2000)
                 if (held >= wanted or futile) and len(sample) >= least:
                     break
                 more = np.clip(

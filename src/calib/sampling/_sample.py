@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from calib.pricing import Floats, SolveCounts, StandIn, solve_counts
+from calib.pricing import Floats, SolveCounts, StandIn, reusing_memory, solve_counts
 from calib.runtime import InputError, available_cores, choose, progress, require
 
 from ._auto import Auto
@@ -125,7 +125,7 @@ def sample_target(
         check_surrogate_use(sampler, bool(stand_ins))
         sampler.prepare(replace(job, target=reduced(target)) if stand_ins else job)
     # The cores go to solves. Threaded BLAS would fight them, and make the draws depend on them.
-    with threadpool_limits(1):
+    with threadpool_limits(1), reusing_memory():
         before, started = solve_counts(), time.perf_counter()
         if stand_ins:
             outcome = run_with_surrogates(sampler, job, corrected)

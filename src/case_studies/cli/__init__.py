@@ -1,10 +1,12 @@
 """The `calib` command. Commands import what they need when they run, so that start-up is quick."""
 
+import atexit
+import gc
 import sys
 
 import typer
 
-from . import _allocate, _fit, _price, _quotes, _study
+from . import _allocate, _batch, _check, _fit, _forecast, _generate, _price, _quotes, _study
 
 app = typer.Typer(
     help="Bayesian calibration of option models.",
@@ -17,6 +19,10 @@ app.command()(_fit.fit)
 app.command()(_fit.compare)
 app.command()(_price.price)
 app.command()(_quotes.quotes)
+app.command()(_check.check)
+app.command()(_generate.generate)
+app.command()(_forecast.forecast)
+app.command()(_batch.batch)
 app.command()(_study.study)
 app.command()(_allocate.allocate)
 
@@ -32,6 +38,10 @@ def _with_default_surrogate(words: list[str]) -> list[str]:
 
 def main() -> None:
     """Run the command line. Exit status: 0 done, 2 bad input, 3 failed diagnostics."""
+    # Imports and graphs make millions of objects that live to the end. Searching them for garbage,
+    # on the way and again at exit, would take a fifth of a fit's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(_with_default_surrogate(sys.argv[1:]))
     except (ValueError, OSError) as error:

@@ -8,7 +8,7 @@ import typer
 
 from ._results import Overwrite, Quick, Seed, command_line, finish
 
-STUDIES = ("lookback", "chain", "portfolio", "cardinality")
+STUDIES = ("lookback", "chain", "residual", "gan", "portfolio", "cardinality")
 
 
 def study(

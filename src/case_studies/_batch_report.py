@@ -111,21 +111,16 @@ def _over_time(rows: pd.DataFrame, batch: Batch) -> Figure:
     figure, axes = panels(len(names), columns=2, height=2.3)
     for panel, name in zip(axes, names, strict=True):
         marker = "o" if len(rows) <= _MOST_MARKED else ""
-        style: dict[str, Any] = {
-            "color": MODEL,
-            "linewidth": 1.2,
-            "marker": marker,
-            "markersize": 3,
-        }
+        style: dict[str, Any] = {"linewidth": 1.2, "marker": marker, "markersize": 3}
         if name in _ERRORS:
-            panel.plot(good["date"], good[name], **style | {"color": "#566373"})
+            panel.plot(good["date"], good[name], color="#566373", **style)
             panel.set_ylim(0, 1.1 * rows[name].max() or 1)
         else:
             band = good["date"], good[f"{name}_q05"], good[f"{name}_q95"]
             panel.fill_between(*band, color=MODEL, alpha=0.25, linewidth=0, label="90% interval")
             if marker:
                 panel.vlines(*band, color=MODEL, alpha=0.3, linewidth=1)
-            panel.plot(good["date"], good[name], **style, label="posterior mean")
+            panel.plot(good["date"], good[name], color=MODEL, label="posterior mean", **style)
         _mark_doubtful(panel, when, rows[name], rows)
         few = daily and (days.max() - days.min()).days < 8
         ticks = dates.DayLocator() if few else dates.AutoDateLocator(minticks=3, maxticks=8)

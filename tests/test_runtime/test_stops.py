@@ -22,7 +22,7 @@ COMMANDS = {
     "compare": f"compare {FIT} --samplers auto,laplace",
     "batch": f"batch {FIT} --workers 1",
     "allocate": "allocate prices.csv --method exact",
-    "generate": "generate history.csv --method bootstrap --paths 50 --length 300",
+    "generate": "generate history.csv --method garch --paths 50 --length 300",
 }
 
 
@@ -50,7 +50,9 @@ def test_a_running_write_is_not_taken_for_an_abandoned_one(tmp_path):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Every file, but for the trained generator that `calib generate` keeps to go on from."""
+    files = (path for path in folder.rglob("*") if path.parent.suffix != ".checkpoints")
+    return {path: path.read_bytes() for path in files if path.is_file()}
 
 
 @pytest.mark.verify

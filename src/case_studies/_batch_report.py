@@ -20,8 +20,8 @@ _MOST_MARKED = 60
 _MOST_ROWS = 2000
 _LABEL_LENGTH = 34
 _ERRORS = {"rmse_vol_points": "RMSE, vol points", "rmse_price": "RMSE, price"}
-_HEADERS = _ERRORS | {"inside_bid_ask": "model inside bid-ask", "ess_bulk": "ESS"}
-_FORMATS = dict.fromkeys(_ERRORS.values(), ".3g") | {"model inside bid-ask": ".0%", "ESS": ",.0f"}
+_HEADERS = _ERRORS | {"inside_bid_ask": "model inside bid-ask"}
+_FORMATS = dict.fromkeys(_ERRORS.values(), ".3g") | {"model inside bid-ask": ".0%"}
 
 
 def batch_report(batch: Batch, command: str | None) -> Page:
@@ -168,7 +168,8 @@ def _short(name: str, place: int) -> str:
 def _every_fit(page: Page, fitted: pd.DataFrame, batch: Batch) -> None:
     page.section("Every fit")
     *parameters, error = _drawn(fitted, batch)
-    names = ["name", "date", "quotes", *parameters, error, "inside_bid_ask", "ess_bulk", "status"]
+    status = ["status"] if (fitted["status"] != OK).any() else []
+    names = ["name", "date", *status, "quotes", *parameters, error, "inside_bid_ask"]
     shown = fitted[names][:_MOST_ROWS].dropna(axis=1, how="all").astype({"quotes": int})
     caption = f"Posterior means. {TABLE} adds each deviation and 90% interval"
     caption += f", and the {len(fitted) - len(shown):,} other fits" * (len(fitted) > len(shown))

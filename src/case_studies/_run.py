@@ -25,7 +25,6 @@ from calib.runtime import Finding, InputError
 from calib.sampling import check_surrogate_use
 
 from ._folder import Writers
-from ._log_returns import read_log_returns
 from ._study_file import Checks, Study
 
 if TYPE_CHECKING:
@@ -135,7 +134,7 @@ def _path_check(prices: str, checks: Checks) -> "Callable[..., Check]":
     """`generative.check` with everything but the fit, which is read and checked now."""
     import generative
 
-    returns, _ = read_log_returns(Path(prices), checks.asset)
+    returns = generative.read_returns(Path(prices), checks.asset).series
     if len(returns) < generative.FEWEST_DAYS:
         raise InputError(
             f"{prices}: A check needs {generative.FEWEST_DAYS} returns, and it has {len(returns)}."

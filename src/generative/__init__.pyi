@@ -18,6 +18,10 @@ from ._report import add_distances as add_distances
 from ._report import add_facts as add_facts
 from ._report import add_paths as add_paths
 from ._report import add_training as add_training
+from ._returns import Returns as Returns
+from ._returns import jumps as jumps
+from ._returns import period as period
+from ._returns import read_returns as read_returns
 from ._scores import Likeness as Likeness
 from ._scores import Score as Score
 from ._scores import score as score

@@ -19,6 +19,7 @@ from ._check_statistics import STATISTICS, joint_test, measure, p_values
 from ._facts import Measurement
 from ._generator import Generator, require_count
 from ._posterior_paths import PosteriorPaths
+from ._returns import jumps
 from ._train import FEWEST_RETURNS, Method, train
 
 if TYPE_CHECKING:
@@ -34,8 +35,6 @@ _READINGS = 3
 _BLOCK_VALUES = 500_000
 _REPRICING_LEVEL = 0.001
 _OTHER_ASSET = 0.1
-# Log returns that may be a split: a 3-for-2 is 0.41, and so many times the mean move.
-_SPLIT, _SPLIT_MULTIPLE = 0.35, 12
 _SUBJECTS = {
     "black-scholes": "Constant volatility",
     "term-structure": "A volatility that depends on time alone",
@@ -164,12 +163,8 @@ class Check:
         return [Finding("good", "Monte Carlo agrees with the operator.", detail)]
 
     def _cautions(self) -> list[Finding]:
-        quotes, closes, found = self.fit.problem.quotes, self.history.closes, []
-        sizes = np.abs(returns := self.history.returns)
-        if sizes.max() > max(_SPLIT, _SPLIT_MULTIPLE * sizes.mean()):
-            headline = f"The price moves by {np.expm1(returns[sizes.argmax()]):+.0%} in one step."
-            detail = "If that is a split or a typing error, correct it: it is tested as real."
-            found.append(Finding("caution", headline, detail))
+        quotes, closes = self.fit.problem.quotes, self.history.closes
+        found = jumps(self.history.series)
         dated = isinstance(quotes, Quotes) and isinstance(closes.index, pd.DatetimeIndex)
         if dated and (day := quotes.valuation) is not None:  # type: ignore[union-attr]
             that_day = closes[pd.DatetimeIndex(closes.index).date == day.date()]

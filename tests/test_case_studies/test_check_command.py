@@ -55,7 +55,7 @@ def test_check_passes_the_right_model_and_fails_the_wrong_one(command, folder):
     ("change", "words", "cause"),
     [
         (lambda t: t[:40], [], "prices.csv: The series is too short"),
-        (lambda t: t.assign(Close=t["Close"].mask(t.index == 7, 0)), [], "not 0.*rows 9"),
+        (lambda t: t.assign(Close=t["Close"].mask(t.index == 7, 0)), [], "row 9.*not 0"),
         (lambda t: t.assign(Close=t["Close"].mask(t.index == 7, -3)), [], "row 9.*positive"),
         (lambda t: t.rename(columns={"Close": "A"}).assign(B=1), [], "A, B.*--asset"),
         (lambda t: t, ["--generator", "garsh"], "Did you mean 'garch'"),

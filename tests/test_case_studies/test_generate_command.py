@@ -1,7 +1,5 @@
 """`calib generate` and `calib study gan`."""
 
-import atexit
-import gc
 import json
 import subprocess
 import sys
@@ -13,9 +11,9 @@ import pandas as pd
 import pytest
 
 import generative
-from case_studies._log_returns import jumps, log_returns
 from case_studies.cli import main
 from case_studies.studies import _gan, _gan_findings, _gan_series
+from generative import jumps, read_returns
 from tests.test_generative.processes import market
 
 CALIB = Path(sys.executable).with_name("calib")
@@ -38,7 +36,6 @@ def generate(prices, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", words)
         with pytest.raises(SystemExit) as ending:
             main()
-        atexit.unregister(gc.freeze)
         return ending.value.code, capsys.readouterr().err
 
     return run
@@ -65,7 +62,7 @@ def test_a_generator_that_copies_is_flagged_first_and_exits_with_3(generate):
 
 def test_a_split_in_the_training_period_gets_a_caution(prices):
     prices.iloc[300:] *= 0.5 * prices.iat[299, 0] / prices.iat[300, 0]
-    returns = log_returns(prices["Close"])
+    returns = read_returns(prices["Close"]).series
     assert "-50% in one step, on 2021-02-24" in jumps(returns)[0].headline
     assert jumps(returns.iloc[300:]) == []
 

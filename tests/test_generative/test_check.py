@@ -149,7 +149,7 @@ def test_sections_join_another_report(constant):
         ([100.0], "too short"),
         ([], "too short"),
         (np.append(closes(), 0.0), "must be positive, not 0"),
-        (np.diff(np.log(closes())), "takes prices, not returns"),
+        (np.diff(np.log(closes())), "Give prices, not returns"),
         (np.full(300, 100.0), "constant"),
         (np.ones((2, 300)), "one series"),
         (pd.concat([closes(), closes()]), "two prices"),

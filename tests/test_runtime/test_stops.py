@@ -49,6 +49,20 @@ def test_a_running_write_is_not_taken_for_an_abandoned_one(tmp_path):
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["summary.json"]
 
 
+def test_saving_a_fit_on_a_full_disk_is_an_ordinary_error(tmp_path):
+    fit, path = problems.lookback_problem().fit(seed=0), tmp_path / "fit.nc"
+    fit.save(path)
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in 100, len(before) // 2, len(before) - 10:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(OSError, match="too large"):
+                fit.save(path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert contents(tmp_path) == {path: before}
+
+
 def contents(folder):
     """Every file, but for the trained generator that `calib generate` keeps to go on from."""
     files = (path for path in folder.rglob("*") if path.parent.suffix != ".checkpoints")

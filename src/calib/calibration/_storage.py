@@ -57,7 +57,9 @@ def save(fit: Fit, path: str | Path) -> None:
         "sha256": _digest(declaration, data),
     }
     with whole_file(path) as scratch:
-        idata.to_netcdf(scratch, engine="h5netcdf")
+        # Made in memory, because HDF5 crashes the process if the disk fills under it. Copied,
+        # because a view that a traceback keeps crashes Python 3.12.1's garbage collector.
+        scratch.write_bytes(bytes(idata.to_netcdf(engine="h5netcdf")))
 
 
 def load(

@@ -36,6 +36,11 @@ def read_quotes(source: Source, **options: Any) -> Quotes:
         `exercise`), filters, and hints for reading: see `QuoteOptions`.
     """
     chosen = QuoteOptions.of(options)
+    path = None if isinstance(source, pd.DataFrame) else str(source)
+    return quotes_of(quote_table(source, chosen), chosen, path)
+
+
+def quote_table(source: Source, chosen: QuoteOptions) -> Table:
     table = read_table(
         source,
         "quotes",
@@ -44,7 +49,10 @@ def read_quotes(source: Source, **options: Any) -> Quotes:
         decimal=chosen.decimal,
         sheet=chosen.sheet,
     )
-    table = one_row_an_option(_named_by_contents(table))
+    return one_row_an_option(_named_by_contents(table))
+
+
+def quotes_of(table: Table, chosen: QuoteOptions, path: str | None) -> Quotes:
     chain = Chain(table)
     quoted_vol = _premiums.read_premiums(chain)
     identity = identify(chain, chosen)
@@ -73,7 +81,6 @@ def read_quotes(source: Source, **options: Any) -> Quotes:
             _price_volatilities(valuer, quoted_vol, live, untyped)
         _move_to_one_forward(valuer, np.flatnonzero(priced & ~chain.is_american), given)
         _cleaning.check_against_market(valuer, chosen, quoted_vol, bool(repeated.size))
-    path = None if isinstance(source, pd.DataFrame) else str(source)
     return Quotes(
         _frame(valuer, identity, live),
         market,

@@ -29,6 +29,7 @@ def read_prices(
     source: Source,
     *,
     adjusted: bool = True,
+    refuse_zeros: bool = False,
     columns: Mapping[str, str] | None = None,
     date_order: str | None = None,
     decimal: str | None = None,
@@ -43,6 +44,8 @@ def read_prices(
     adjusted
         Where a file has both, take the close adjusted for dividends, as returns need, or the one
         that traded, as an option's spot needs.
+    refuse_zeros
+        Whether a price of 0 is an error. By default it is taken as missing.
     columns, date_order, decimal, sheet
         As in `read_table`.
     """
@@ -56,6 +59,8 @@ def read_prices(
     for name, values in prices.items():
         message = "A price must be positive, not {:g}, under {!r}. Does the file hold returns?"
         table.require(~(values < 0), message, values, np.array(name, dtype=object))
+        if refuse_zeros:
+            table.require(values != 0, "A price must be positive, not 0. Correct or delete it.")
     if zeros := int((prices == 0).sum().sum()):
         table.notes.append(f"Prices of zero are taken as missing: {zeros:,} of them.")
     prices = prices.where(prices > 0)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,25 +10,15 @@ import pandas as pd
 
 from calib.pricing import Ints
 
-from . import _cleaning, _dates, _premiums, _venues
-from ._carry import imply_market
+from . import _dates, _venues
 from ._chain import Chain
-from ._identity import Identity, identify, read_terms
+from ._identity import Identity, identify
 from ._options import QuoteOptions
 from ._quotes import Quotes
-from ._read_quotes import (
-    _frame,
-    _given,
-    _move_to_one_forward,
-    _named_by_contents,
-    _price_volatilities,
-)
-from ._read_table import read_table
-from ._sides import one_row_an_option
+from ._read_quotes import quote_table, quotes_of
 from ._sources import Source
 from ._table import Moments, Table
-from ._timing import _ONE_SNAPSHOT, _with_order_of_symbols, read_times
-from ._valuing import Valuer
+from ._timing import _ONE_SNAPSHOT, _with_order_of_symbols
 
 
 @dataclass(frozen=True)
@@ -48,7 +37,7 @@ def split_chains(source: Source, **options: Any) -> list[Part]:
     by its own `read`.
     """
     chosen = QuoteOptions.of(options)
-    table = _quote_table(source, chosen)
+    table = quote_table(source, chosen)
     path = None if isinstance(source, pd.DataFrame) else str(source)
     # With no row in, there is no underlying to choose, and each row's own is still found.
     nothing = Chain(table)
@@ -70,7 +59,7 @@ def split_chains(source: Source, **options: Any) -> list[Part]:
         groups = [group for group in groups if group[1] == given]
     if not groups:
         # Read whole, the file gets the message that says what it does hold.
-        return [Part("", None, partial(_quotes_of, table, chosen, path))]
+        return [Part("", None, partial(quotes_of, table, chosen, path))]
     named, dated = any(name for name, _, _ in groups), any(pd.notna(day) for _, day, _ in groups)
     parts = []
     for name, day, rows in groups:
@@ -138,57 +127,4 @@ def _rows(table: Table, rows: Ints) -> Table:
 
 
 def _read_rows(table: Table, rows: Ints, chosen: QuoteOptions, path: str | None) -> Quotes:
-    return _quotes_of(_rows(table, rows), chosen, path)
-
-
-def _quote_table(source: Source, chosen: QuoteOptions) -> Table:
-    table = read_table(
-        source,
-        "quotes",
-        columns=chosen.columns,
-        date_order=chosen.date_order,
-        decimal=chosen.decimal,
-        sheet=chosen.sheet,
-    )
-    return one_row_an_option(_named_by_contents(table))
-
-
-def _quotes_of(table: Table, chosen: QuoteOptions, path: str | None) -> Quotes:
-    chain = Chain(table)
-    quoted_vol = _premiums.read_premiums(chain)
-    identity = identify(chain, chosen)
-    untyped = read_terms(chain, identity, chosen)
-    valuation = read_times(chain, identity, chosen)
-    live = chain.ok
-    given = _given(chain, identity, chosen, valuation)
-    if not quoted_vol.any():
-        _premiums.convert_coin(chain, chosen, identity.venue.name == "crypto")
-    _premiums.unscale_strikes(chain, chosen, given.spot, not quoted_vol.any())
-    _cleaning.check_lookbacks(chain)
-    wanted = _cleaning.filter_expiries(chain, chosen)
-    _cleaning.check_quotes(chain)
-
-    # All expiries speak of one spot, but an unwanted one may belong to another future.
-    live &= wanted | (not given.on_futures)
-    with table.located(positions=()), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        priced = live & chain.listed & ~quoted_vol
-        repeated = _cleaning.duplicates(chain)
-        distinct = priced.copy()
-        distinct[repeated] = False
-        market = imply_market(chain, given, live & ~chain.is_lookback, distinct)
-        chain.leave_out(~wanted, "expiry filtered out")
-        valuer = Valuer(chain, market, given.on_futures)
-        if quoted_vol.any():
-            _price_volatilities(valuer, quoted_vol, live, untyped)
-        _move_to_one_forward(valuer, np.flatnonzero(priced & ~chain.is_american), given)
-        _cleaning.check_against_market(valuer, chosen, quoted_vol, bool(repeated.size))
-    return Quotes(
-        _frame(valuer, identity, live),
-        market,
-        valuation,
-        identity.name or Path(path or "quotes").stem,
-        path,
-        given.spot,
-        tuple(chain.notes),
-        identity.venue.name,
-    )
+    return quotes_of(_rows(table, rows), chosen, path)

@@ -1,8 +1,6 @@
 """The one torch training loop."""
 
-import atexit
 import copy
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,8 +20,6 @@ def torch_session(seed: int) -> Iterator[Any]:
 
     # The first optimiser loads much of torch. Doing that here keeps it out of training times.
     torch.optim.SGD([torch.zeros(1)])
-    # The command skips its last garbage collection, after which Triton would print its "leaks".
-    atexit.unregister(gc.freeze)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

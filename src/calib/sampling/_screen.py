@@ -76,7 +76,8 @@ class Screen:
 
     def propose(self, target: Target, count: int, rng: np.random.Generator, cores: int) -> Weighted:
         """The first `count` draws that are kept, with their true weights."""
-        kept, densities = [], []
+        kept: list[Floats] = []
+        densities = []
         while sum(map(len, kept)) < count:
             z, log_density, expected = self._candidates(rng)
             log_chance = np.clip(expected - self.cap, np.log(_LEAST_CHANCE), 0.0)
@@ -94,7 +95,8 @@ def unscreened(sample: Weighted) -> Floats:
 
 def _monomials(z: Floats, degree: int) -> Floats:
     """One row for each product of up to `degree` columns of `z`."""
-    columns, rows = np.ascontiguousarray(z.T), {(): np.ones(len(z))}
+    columns = np.ascontiguousarray(z.T)
+    rows: dict[tuple[int, ...], Floats] = {(): np.ones(len(z))}
     for count in range(1, degree + 1):
         for factors in combinations_with_replacement(range(len(columns)), count):
             rows[factors] = rows[factors[:-1]] * columns[factors[-1]]

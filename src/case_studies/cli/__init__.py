@@ -36,12 +36,18 @@ def _with_default_surrogate(words: list[str]) -> list[str]:
     ]
 
 
+def _skip_last_collection() -> None:
+    # Torch's extensions would report what is not collected as leaks.
+    if "torch" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     """Run the command line. Exit status: 0 done, 2 bad input, 3 failed diagnostics."""
     # Imports and graphs make millions of objects that live to the end. Searching them for garbage,
     # on the way and again at exit, would take a fifth of a fit's time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         app(_with_default_surrogate(sys.argv[1:]))
     except (ValueError, OSError) as error:

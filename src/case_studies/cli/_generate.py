@@ -60,8 +60,8 @@ def generate(
 ) -> None:
     """Learn from a price history, and write new paths of log returns."""
     import generative
-    from calib.runtime import InputError, check_destination, progress, showing_progress
-    from case_studies._log_returns import jumps, period, read_log_returns
+    from calib.runtime import Finding, InputError, check_destination, progress, showing_progress
+    from generative import jumps, period
 
     check_destination(out, overwrite)
     _check_room(out, paths * length)
@@ -70,7 +70,8 @@ def generate(
     source = generative.load(generator) if generator else _method(length, **training)
     if onward and not source.continues:
         raise InputError("This method cannot --continue a history. Use causal or garch.")
-    whole, notes = read_log_returns(prices, series.pop("asset", None), **table)
+    found = generative.read_returns(prices, series.pop("asset", None), **table)
+    whole, notes = found.series, [Finding("note", "", note) for note in found.notes]
     early, later = _split(whole, table.get("date_order"), **series)
     real = early.to_numpy()
     # Beside the result and not in it, since a result folder appears only when it is whole.
@@ -146,9 +147,8 @@ def _split(
 
     from calib.market import parse_date
     from calib.runtime import InputError
-    from case_studies._log_returns import dated
 
-    if (since or until) and not dated(returns):
+    if (since or until) and not isinstance(returns.index, pd.DatetimeIndex):
         raise InputError("--since and --until need a file with dates.")
     if since:
         returns = returns[returns.index.normalize() > pd.Timestamp(parse_date(since, order))]

@@ -14,7 +14,7 @@ import generative
 from calib.market import write_csv
 from calib.reporting import DATA, MODEL, Page, label, legend, panels
 from calib.runtime import Finding, InputError, progress
-from case_studies._log_returns import jumps, period
+from generative import jumps, period
 
 from . import Outcome
 from ._gan_findings import collapse_finding, default_finding, hurst_finding, other_facts_finding

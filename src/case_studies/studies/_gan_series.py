@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from calib.runtime import Finding, InputError
-from case_studies._log_returns import dated, log_returns, read_log_returns
+from generative import read_returns
 
 DAILY_WINDOW, MONTHLY_WINDOW = 2520, 252
 _FIRST_RETURN, _LAST_DAY = pd.Timestamp("2005-01-04"), pd.Timestamp("2020-08-31")
@@ -35,15 +35,16 @@ def study_series(data: Path | None) -> tuple[list[Series], list[Finding]]:
 
         factors = frenchdata.load()
         market = np.log1p((factors["Mkt-RF"] + factors["RF"]) / 100)
-        daily = log_returns(sp500.load()["Adj Close"])
+        daily = read_returns(sp500.load()["Adj Close"]).series
         return [_held_out("S&P 500", daily, False), _held_out("US market", market, True)], []
-    returns, notes = read_log_returns(data)
+    found = read_returns(data)
+    returns, notes = found.series, [Finding("note", "", note) for note in found.notes]
     if len(returns) < _FEWEST_RETURNS:
         raise InputError(
             f"{data}: The series is too short: it has {len(returns):,} returns, and the study "
             f"needs {_FEWEST_RETURNS}."
         )
-    if not dated(returns):
+    if found.years is None:
         return [_held_out(data.stem, returns, False)], notes
     months = returns.resample("ME").sum(min_count=1).dropna()
     monthly = [_held_out(data.stem, months, True)] if len(months) >= _FEWEST_RETURNS else []
@@ -54,7 +55,8 @@ def study_series(data: Path | None) -> tuple[list[Series], list[Finding]]:
 def _held_out(name: str, returns: pd.Series, monthly: bool) -> Series:
     """The paper's period, if the series covers it. If not, the last quarter is held out."""
     name = f"{name}, {'monthly' if monthly else 'daily'}"
-    if dated(returns) and returns.index[0] <= _FIRST_RETURN and returns.index[-1] >= _LAST_DAY:
+    dated = isinstance(returns.index, pd.DatetimeIndex)
+    if dated and returns.index[0] <= _FIRST_RETURN and returns.index[-1] >= _LAST_DAY:
         returns = returns if monthly else returns[returns.index >= "2005"]
         count = int((returns.index <= _LAST_DAY).sum())
     else:

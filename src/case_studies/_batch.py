@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -87,9 +87,9 @@ def batch(
     settings = choices | sizes | {"surrogate": surrogate, "hold_out": hold_out}
     given = {name: value for name, value in settings.items() if value is not None}
     folder, shared = (None if path is None else Path(path) for path in (out, study))
-    return run_batch(
-        sources, shared, options, given, folder, overwrite, reports, workers, scheduler
-    )
+    own = workers is not None or scheduler is not None or not has_workers()
+    with using_workers(workers, scheduler) if own else nullcontext():
+        return run_batch(sources, shared, options, given, folder, overwrite, reports)
 
 
 def run_batch(
@@ -100,20 +100,15 @@ def run_batch(
     out: Path | None,
     overwrite: bool,
     reports: bool,
-    workers: int | None,
-    scheduler: str | None,
     command: str | None = None,
 ) -> Batch:
-    """`batch`, with its settings as `read_study` takes them."""
+    """`batch`, on the block's workers, with its settings as `read_study` takes them."""
     require(out is not None or not reports, "A report for each fit needs a folder, `out`.")
     check_one_of_each(given)
     if out:
         check_destination(out, overwrite)
     inputs = Inputs(sources, study, data, given)
-    with ExitStack() as stack:
-        if workers is not None or scheduler is not None or not has_workers():
-            stack.enter_context(using_workers(workers, scheduler))
-        store = stack.enter_context(open_store(out)) if out else None
+    with open_store(out) if out else nullcontext() as store:
         ledger = _Ledger(store, reports)
         ledger.fit_all(inputs)
         if not ledger.keys:

@@ -1,5 +1,6 @@
 """One fit of a batch: what a worker is sent, what it sends back, and the key to reuse it by."""
 
+import gc
 import hashlib
 import inspect
 import json
@@ -92,6 +93,8 @@ class Outcome:
 def run_job(keyed: tuple[str, Job]) -> Outcome:
     """Fit, on a worker. Only a failing disk is an error: it would fail every other fit too."""
     key, job = keyed
+    # The last fit's arrays hang in reference cycles.
+    gc.collect(1)
     try:
         with showing_progress(False), TemporaryDirectory(prefix="bayescalib-") as scratch:
             run = run_study(job.study)

@@ -14,6 +14,7 @@ from calib.runtime import Choice, InputError
 from ._generator import Generator
 
 _BURN_IN = 500
+_LEAST_VOLATILITY = 0.5
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Garch(Choice):
     """GJR-GARCH(1, 1) with Student-t innovations and a constant mean, by maximum likelihood.
 
     With e = r − mu, the variance is v[t + 1] = omega + (alpha + gamma [e < 0]) e[t]² + beta v[t].
+    If the paths would have under half of the series' volatility, omega is raised to match it.
     """
 
     name: ClassVar[str] = "garch"
@@ -40,6 +42,10 @@ class Garch(Choice):
             raise InputError(f"GJR-GARCH cannot be fitted to this series: {reason}.")
         parameters = fitted.params.to_numpy() * [scale, scale**2, 1, 1, 1, 1]
         arrays = {"parameters": parameters, "variance": np.array([scale**2])}
+        # At a persistence of 1 the likelihood hardly sees omega, and paths can sink to nothing.
+        pilot = GarchGenerator(self.name, window, arrays, {}).sample(64, len(returns), seed=0)
+        if (share := np.median(pilot.std(axis=1)) / scale) < _LEAST_VOLATILITY:
+            parameters[1] /= share**2
         named = dict(zip(fitted.params.index, parameters.tolist(), strict=True))
         return GarchGenerator(self.name, window, arrays, {"parameters": named})
 

@@ -248,3 +248,10 @@ def test_paths_are_written_a_few_rows_at_a_time(tmp_path, monkeypatch):
     assert list(table) == [f"path_{number}" for number in range(1, 12)]
     assert table.to_numpy() == pytest.approx(paths.T, rel=2e-7)
     assert [each.name for each in tmp_path.iterdir()] == ["paths.csv"]
+
+
+def test_garch_keeps_its_volatility_at_a_persistence_of_one():
+    prices = Path(__file__).parents[2] / "examples/simulated_index_prices.csv"
+    returns = generative.read_returns(prices).series.to_numpy()
+    paths = generative.train(returns, "garch").sample(200, 2000, seed=1)
+    assert np.median(paths.std(axis=1)) == pytest.approx(returns.std(), rel=0.25)

@@ -12,6 +12,7 @@ from ._files import lock_on as lock_on
 from ._files import whole_file as whole_file
 from ._files import whole_folder as whole_folder
 from ._findings import Finding as Finding
+from ._garbage import collect_rarely as collect_rarely
 from ._parallel import available_cores as available_cores
 from ._parallel import parallel_map as parallel_map
 from ._progress import progress as progress
@@ -21,4 +22,5 @@ from ._training import torch_session as torch_session
 from ._training import train as train
 from ._workers import has_workers as has_workers
 from ._workers import map_on_workers as map_on_workers
+from ._workers import start_workers as start_workers
 from ._workers import using_workers as using_workers

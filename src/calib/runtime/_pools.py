@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from typing import Any, Protocol
 
 from ._errors import InputError, require
+from ._garbage import collect_rarely
 
 _CONNECT_SECONDS = 15
 _WAIT_FOR_WORKERS_SECONDS = 300
@@ -71,6 +72,7 @@ def _follow(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

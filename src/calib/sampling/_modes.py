@@ -137,8 +137,9 @@ def find_modes(
     first = climb(target, candidates[0], scales, cores=cores)
     others = _spread_out(candidates / scales, first.point / scales, starts - 1)
     modes = [first]
+    each = cores if len(others) == 1 else 1
     for mode in parallel_map(
-        lambda i: climb(target, candidates[i], scales, [first], 1), others, cores
+        lambda i: climb(target, candidates[i], scales, [first], each), others, cores
     ):
         is_new = all(known.distance(mode.point) > 2 for known in modes)
         if is_new and (mode.converged or mode.logp > first.logp):

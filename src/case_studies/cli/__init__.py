@@ -1,10 +1,10 @@
 """The `calib` command. Commands import what they need when they run, so that start-up is quick."""
 
-import atexit
-import gc
 import sys
 
 import typer
+
+from calib.runtime import collect_rarely
 
 from . import _allocate, _batch, _check, _fit, _forecast, _generate, _price, _quotes, _study
 
@@ -36,18 +36,9 @@ def _with_default_surrogate(words: list[str]) -> list[str]:
     ]
 
 
-def _skip_last_collection() -> None:
-    # Torch's extensions would report what is not collected as leaks.
-    if "torch" not in sys.modules:
-        gc.freeze()
-
-
 def main() -> None:
     """Run the command line. Exit status: 0 done, 2 bad input, 3 failed diagnostics."""
-    # Imports and graphs make millions of objects that live to the end. Searching them for garbage,
-    # on the way and again at exit, would take a fifth of a fit's time.
-    gc.set_threshold(200_000)
-    atexit.register(_skip_last_collection)
+    collect_rarely()
     try:
         app(_with_default_surrogate(sys.argv[1:]))
     except (ValueError, OSError) as error:

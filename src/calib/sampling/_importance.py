@@ -14,7 +14,8 @@ from ._sampler import Job, Run, Sampler
 from ._screen import MOST_DIMENSIONS, Screen, solves_to_fit, unscreened
 
 EFFECTIVE_SHARE = 0.7
-_SCREENED_EFFICIENCY = 0.8
+# A pilot this even is left as it is: plain, or screened.
+_PLAIN_EFFICIENCY, _SCREENED_EFFICIENCY = 0.88, 0.8
 
 
 def smoothed(log_weights: Floats) -> tuple[Floats, float]:
@@ -77,7 +78,7 @@ class Importance(Sampler):
             few = job.target.size <= MOST_DIMENSIONS
             flips = 0 if few and self.rounds else MOST_FLIPS
             frame, sample = best_frame(job.target, job.modes[0], job.seed(), job.cores, flips=flips)
-            if sample.closeness == 0 or not self.rounds:
+            if sample.closeness == 0 or sample.efficiency > _PLAIN_EFFICIENCY or not self.rounds:
                 return frame, sample
             return (self._screened if few else self._moved)(job, frame, sample)
 

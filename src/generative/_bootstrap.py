@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from calib.pricing import Floats
-from calib.runtime import Choice
+from calib.runtime import Choice, require_count
 
-from ._generator import Generator, require_count
+from ._generator import Generator
 
 
 @dataclass(frozen=True)

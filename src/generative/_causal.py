@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from calib.pricing import Floats
-from calib.runtime import Choice, unknown_name
+from calib.runtime import Choice, require_count, unknown_name
 
-from ._generator import Generator, require_count
+from ._generator import Generator
 from ._losses import LOSSES
 from ._recursion import LAGS, Singles, innovations, observed_states, simulate
 

@@ -1,7 +1,7 @@
 """The posterior predictive check: could the fitted model have produced the real history?"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -12,15 +12,16 @@ from scipy.special import ndtri
 
 from calib.market import Quotes
 from calib.pricing import Floats
-from calib.runtime import Finding, card, progress, require
+from calib.runtime import Finding, InputError, card, progress, require, require_count
 
 from ._check_history import Observed, observed
 from ._check_statistics import STATISTICS, joint_test, measure, p_values
 from ._facts import Measurement
-from ._generator import Generator, require_count
+from ._gan import PaperGAN
+from ._generator import Generator
 from ._posterior_paths import PosteriorPaths
 from ._returns import jumps
-from ._train import FEWEST_RETURNS, Method, train
+from ._train import Method, named_method, train
 
 if TYPE_CHECKING:
     from calib.calibration import Fit
@@ -272,14 +273,29 @@ def check(
         values, facts = zip(*parts, strict=True)
         return Measured(name, np.vstack(values), {n: _joined(n, facts) for n in facts[0]})
 
-    posterior, generated = measured(fit.problem.model.name, chain([first], blocks), paths), None
-    if generator is not None and not isinstance(generator, Generator):
-        generator = train(real, generator, seed) if len(real) >= FEWEST_RETURNS else None
+    generator, notes = _trained(generator, real, seed)
+    history, generated = replace(history, notes=(*history.notes, *notes)), None
     if generator is not None:
         generated = measured(generator.method, generator.blocks(paths, len(real), seeds[1]), paths)
+    posterior = measured(fit.problem.model.name, chain([first], blocks), paths)
     repriced = _judged(fit.repriced(reprice, seed=seed)) if reprice else None
     own = Measured("real", *measure(real[None], peers, history.steps_a_year))
     return Check(fit, history, own, posterior, generated, repriced, level)
+
+
+def _trained(
+    generator: Generator | Method | str | None, real: Floats, seed: int
+) -> tuple[Generator | None, list[str]]:
+    """A generator of paths as long as `real`. The verdict needs none, so a failure is noted."""
+    if generator is None or isinstance(generator, Generator):
+        return generator, []
+    method = named_method(generator) if isinstance(generator, str) else generator
+    if isinstance(method, PaperGAN):
+        method = replace(method, window=len(real))
+    try:
+        return train(real, method, seed), []
+    except InputError as error:
+        return None, [f"No generator is shown. {error}"]
 
 
 def _joined(name: str, parts: Iterable[dict[str, Measurement]]) -> Measurement:

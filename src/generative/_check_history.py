@@ -7,10 +7,9 @@ from typing import Any
 import pandas as pd
 
 from calib.pricing import MAX_MATURITY, Floats, check_positive
-from calib.runtime import InputError
+from calib.runtime import InputError, require_count
 
 from ._facts import FEWEST_DAYS, checked_series
-from ._generator import require_count
 from ._posterior_paths import TRADING_DAYS
 from ._returns import period, read_returns
 

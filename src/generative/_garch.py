@@ -14,7 +14,7 @@ from calib.runtime import Choice, InputError
 from ._generator import Generator
 
 _BURN_IN = 500
-_LEAST_VOLATILITY = 0.5
+_LEAST_VOLATILITY, _MOST_RAISES = 0.5, 12
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,12 @@ class Garch(Choice):
         parameters = fitted.params.to_numpy() * [scale, scale**2, 1, 1, 1, 1]
         arrays = {"parameters": parameters, "variance": np.array([scale**2])}
         # At a persistence of 1 the likelihood hardly sees omega, and paths can sink to nothing.
-        pilot = GarchGenerator(self.name, window, arrays, {}).sample(64, len(returns), seed=0)
-        if (share := np.median(pilot.std(axis=1)) / scale) < _LEAST_VOLATILITY:
-            parameters[1] /= share**2
+        pilot, least = GarchGenerator(self.name, window, arrays, {}), _LEAST_VOLATILITY
+        for _ in range(_MOST_RAISES):
+            share = np.median(pilot.sample(64, len(returns), seed=0).std(axis=1)) / scale
+            if share >= least:
+                break
+            parameters[1], least = max(parameters[1], 1e-6 * scale**2) / share**2, 0.9
         named = dict(zip(fitted.params.index, parameters.tolist(), strict=True))
         return GarchGenerator(self.name, window, arrays, {"parameters": named})
 

@@ -1,10 +1,10 @@
 """What every trained generator shares: sampling in blocks, and its file."""
 
+import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from safetensors.numpy import save
 
 from calib.pricing import Floats
-from calib.runtime import InputError, whole_file
+from calib.runtime import InputError, require_count, whole_file
 
 from ._facts import checked_series
 
@@ -24,9 +24,8 @@ _BLOCK_PATHS = 256
 _FEWEST_HISTORY = 2
 
 
-def require_count(name: str, value: object, least: int = 1) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+def digest_of(returns: ArrayLike) -> str:
+    return hashlib.sha256(np.asarray(returns, dtype=np.float32).tobytes()).hexdigest()[:16]
 
 
 def usual_window(days: int) -> int:
@@ -45,8 +44,8 @@ class Generator(ABC):
     window
         The length of the real windows that it was trained on, and is scored on.
     training
-        The settings, the seed, the number of returns and, for a network, the `distance` at each
-        checkpoint.
+        The settings, the seed, the returns' number and digest and, for a network, the
+        `distance` at each checkpoint.
     """
 
     method: str
@@ -60,6 +59,10 @@ class Generator(ABC):
 
     def __repr__(self) -> str:
         return f"Generator({self.method!r}, window={self.window})"
+
+    def was_trained_on(self, returns: ArrayLike) -> bool:
+        """Whether these are the returns of its training."""
+        return self.training.get("digest") == digest_of(returns)
 
     def sample(
         self, paths: int, length: int, seed: int | None = None, history: ArrayLike | None = None

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from calib.pricing import Floats, Paths, check_positive
-
-from ._generator import require_count
+from calib.runtime import require_count
 
 if TYPE_CHECKING:
     from calib.calibration import Fit

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from calib.market import History, read_prices
 from calib.runtime import Finding, InputError, require, unknown_name
@@ -42,6 +43,9 @@ def read_returns(prices: Any, asset: str | None = None, **reading: Any) -> Retur
     `asset` picks one of several, and `reading` holds options of `read_prices`.
     """
     is_file = isinstance(prices, str | Path)
+    if isinstance(prices, pd.Series) and not (_dated(prices) or is_numeric_dtype(prices.index)):
+        # Dates as text, `date` objects or periods go through the reader, which puts them in order.
+        prices = pd.DataFrame({"date": prices.index.astype(str), "close": prices.to_numpy()})
     readable = is_file or isinstance(prices, pd.DataFrame)
     # A zero taken as missing would leave two moves as one.
     history = read_prices(prices, refuse_zeros=True, **reading) if readable else prices

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from safetensors import SafetensorError, safe_open
 
-from calib.runtime import InputError, choose, unknown_name
+from calib.runtime import InputError, choose, require_count, unknown_name
 
 from ._bootstrap import Bootstrap, BootstrapGenerator
 from ._causal import Causal, CausalGenerator
 from ._facts import FEWEST_DAYS, checked_series
 from ._gan import DenseGenerator, PaperGAN
 from ._garch import Garch, GarchGenerator
-from ._generator import FORMAT, KEY, Generator, require_count, usual_window
+from ._generator import FORMAT, KEY, Generator, digest_of, usual_window
 from ._losses import LOSSES
 
 type Method = Causal | PaperGAN | Garch | Bootstrap
@@ -75,10 +75,11 @@ def train(
             f"The series is too short for windows of {window:,}: it has {len(returns):,} returns."
         )
     record = {"settings": asdict(method), "seed": seed, "returns": len(returns)}
+    record["digest"] = digest_of(returns)
     finished = unfinished = None
     if checkpoints is not None:
         run = json.dumps([method.name, record, version("bayescalib")], default=int)
-        digest = hashlib.sha256(run.encode() + returns.tobytes()).hexdigest()[:16]
+        digest = hashlib.sha256(run.encode()).hexdigest()[:16]
         finished = Path(checkpoints, f"{digest}.safetensors")
         unfinished = finished.with_suffix(".checkpoint")
         if finished.exists():

@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 
 from calib.pricing import Floats
-from calib.runtime import progress
+from calib.runtime import progress, require_count
 
 from ._network import Network, as_columns, in_blocks
 from ._programs import Problem
 from ._softmax import softmax_within, without_dust
 from ._swarm import Swarm
-from ._trainers import Search, Trainer, require_count, train
+from ._trainers import Search, Trainer, train
 
 _FEATURES = 6
 _LOOK_AHEAD = 0.2

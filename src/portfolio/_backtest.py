@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from calib.pricing import Floats
-from calib.runtime import InputError, progress, require
+from calib.runtime import InputError, progress, require, require_count
 
 from ._frontier import allocate
 from ._moments import ledoit_wolf_estimates
 from ._objectives import MeanVariance
 from ._returns import FEWEST_RETURNS, checked_prices, infer_periods_per_year, returns_of
-from ._trainers import require_count
 
 type Strategy = Callable[[pd.DataFrame], pd.Series]
 

@@ -11,9 +11,7 @@ from scipy import sparse
 from scipy.optimize import LinearConstraint, milp
 
 from calib.pricing import Flags, Floats, Ints
-from calib.runtime import InputError, require, unknown_name
-
-from ._trainers import require_count
+from calib.runtime import InputError, require, require_count, unknown_name
 
 type Bound = float | Sequence[float] | Floats | Mapping[Hashable, float] | pd.Series
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calib.pricing import Floats
-from calib.runtime import InputError, require, unknown_name
+from calib.runtime import InputError, require, require_count, unknown_name
 
 from . import _solver
 from ._allocator import PsoBp
@@ -17,7 +17,7 @@ from ._objectives import CVaR, MeanVariance, Objective, TargetVolatility
 from ._programs import Problem
 from ._results import Allocation, Frontier, Method
 from ._risk import Variance
-from ._trainers import Seed, require_count
+from ._trainers import Seed
 
 MOST_LEVELS = 2_000
 

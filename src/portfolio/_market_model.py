@@ -17,11 +17,11 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from calib.pricing import Floats
-from calib.runtime import available_cores, progress
+from calib.runtime import available_cores, progress, require_count
 
 from ._posterior import MarketPosterior
 from ._returns import Returns, returns_of
-from ._trainers import Seed, require_count
+from ._trainers import Seed
 
 _PER_ASSET = ("alpha", "beta", "sigma")
 _SHARED = ("market_mean", "market_sd", "alpha_mean", "alpha_spread", "beta_mean", "beta_spread")

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calib.pricing import Floats, Ints
-from calib.runtime import Finding, InputError, progress, require
+from calib.runtime import Finding, InputError, progress, require, require_count
 
 from . import _solver
 from ._constraints import Constraints
@@ -18,7 +18,6 @@ from ._local_search import LocalSearch
 from ._moments import shrunk
 from ._objectives import CVaR, MeanVariance, Objective
 from ._returns import Returns
-from ._trainers import require_count
 
 if TYPE_CHECKING:
     import xarray as xr

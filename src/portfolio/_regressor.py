@@ -9,11 +9,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from calib.pricing import Floats
-from calib.runtime import require
+from calib.runtime import require, require_count
 
 from ._network import Network, as_columns, in_blocks
 from ._swarm import Swarm
-from ._trainers import Trainer, require_count, train
+from ._trainers import Trainer, train
 
 
 class SquaredError:

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calib.pricing import Floats
-from calib.runtime import InputError, require
+from calib.runtime import InputError, require, require_count
 
-from ._trainers import Loss, Search, Seed, first_positions, require_count
+from ._trainers import Loss, Search, Seed, first_positions
 
 _PROCESS_STATE = threading.RLock()
 

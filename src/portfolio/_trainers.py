@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from calib.pricing import Floats, Ints
-from calib.runtime import InputError, require
+from calib.runtime import require, require_count
 
 type Seed = int | np.random.Generator | None
 
@@ -61,12 +61,6 @@ class Trainer(Protocol):
 
     def train(self, loss: Loss, rng: np.random.Generator) -> Search:
         """Search, drawing only from `rng`."""
-
-
-def require_count(name: str, value: object, least: int = 1) -> None:
-    """Refuse a setting that is not a whole number of at least `least`."""
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def first_positions(loss: Loss, count: int, rng: np.random.Generator) -> Floats:

@@ -133,7 +133,7 @@ def test_a_stopped_batch_goes_on_and_reuses_only_what_is_unchanged(fitted, monke
         patch.setattr(
             _batch,
             "run_job",
-            lambda x: signal.raise_signal(signal.SIGINT) if fitted[1:] else job(x),
+            lambda x: signal.default_int_handler(signal.SIGINT, None) if fitted[1:] else job(x),
         )
         run()
     assert not Path("out").exists() and fitted == ["10", "11"]

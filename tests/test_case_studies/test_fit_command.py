@@ -228,8 +228,8 @@ def test_local_vol_on_a_real_chain(command, real_data, tmp_path, chain, options,
     )
     assert status == 0, error
     posterior = az.from_netcdf(tmp_path / "o/posterior.nc").posterior
-    assert az.rhat(posterior).to_dataset().map(np.max).to_array().max() <= 1.01
-    assert az.ess(posterior).to_dataset().map(np.min).to_array().min() >= 400
+    assert az.rhat(posterior).to_dataset().map(np.max).to_dataarray().max() <= 1.01
+    assert az.ess(posterior).to_dataset().map(np.min).to_dataarray().min() >= 400
     fitted = pd.read_csv(tmp_path / "o/fitted.csv")
     outside = fitted[(fitted["strike"] >= fitted["forward"]) == (fitted["type"] == "call")]
     assert len(outside) >= least

@@ -89,3 +89,12 @@ def test_the_study_tests_the_claims_under_both_splits(calib, tmp_path, monkeypat
     assert {(row["split"], row["method"]) for row in summary["scores"]} == {
         (split, method) for split in ("random", "date") for method in (*METHODS, "forecast")
     }
+
+
+def test_no_stale_forecast_stays_and_none_comes_from_a_forecaster_that_saw_its_day(calib, tmp_path):
+    assert calib("forecast panel.csv --methods none --next-spot 4 --out a")[0] == 0
+    assert calib("forecast panel.csv --methods none --out a --overwrite")[0] == 0
+    assert not (tmp_path / "a/next.csv").exists()
+    FRAME[FRAME["date"] < "2024-02-15"].to_csv("early.csv", index=False)
+    status, said = calib("forecast early.csv --forecaster a --next-spot 4 --out b")
+    assert status == 2 and "would leak" in said

@@ -158,3 +158,14 @@ def test_sections_join_another_report(constant):
 def test_bad_histories_are_refused(constant, prices, cause):
     with pytest.raises(calib.InputError, match=cause):
         generative.check(constant, prices)
+
+
+def test_dates_as_text_are_put_in_order():
+    dated = closes()
+    found = generative.read_returns(dated.set_axis(dated.index.strftime("%Y-%m-%d"))[::-1])
+    assert found.series.to_numpy() == pytest.approx(np.diff(np.log(closes())))
+
+
+def test_a_generator_that_cannot_be_trained_does_not_cost_the_verdict(constant):
+    result = generative.check(constant, closes(days=150).to_numpy().repeat(3), paths=99, reprice=0)
+    assert result.rejected and "No generator is shown" in result.history.notes[-1]

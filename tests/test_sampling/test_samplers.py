@@ -178,6 +178,12 @@ def test_refusals_name_the_way_out(problem):
         calib.sample()
 
 
+def test_prior_draws_have_one_entry_for_each_coordinate():
+    with pm.Model() as model:
+        pm.StickBreakingWeights("shares", alpha=2.0, K=3)
+    assert Target(model).prior_draws(5, np.random.default_rng(0)).shape == (5, 3)
+
+
 def test_screening_makes_most_solves_count_on_a_skewed_posterior():
     with pm.Model() as model:
         shapes = np.array([3.0, 4.0, 6.0])

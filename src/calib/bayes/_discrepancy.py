@@ -155,6 +155,7 @@ class Discrepancy(Noise):
             # known better than if each expiry had just two errors, a level and a skew.
             variances, directions = np.linalg.eigh(covariance)
             least = misfit / (_ERRORS_AN_EXPIRY * len(market.places.rows))
+            least = min(least, (self.most_absorbed or 1) * misfit / len(covariance))
             covariance = (directions * np.maximum(variances, least)) @ directions.T
         # It is never narrower than under independent noise, of at least 5% of the tolerated error.
         independent = max(misfit / (len(errors) - len(covariance)), 0.05**2)

@@ -50,7 +50,9 @@ def learn(places: Places, errors: Floats, tangents: Floats) -> tuple[Floats, Flo
 
     z, precision = _peak(density, len(centre))
     values, vectors = np.linalg.eigh(precision)
-    others = np.random.default_rng(0).standard_normal((12, len(z))) @ (vectors / np.sqrt(values)).T
+    # Rounding can make the information negative, and nothing is wider than its prior.
+    root = vectors / np.sqrt(np.maximum(values, 1.0))
+    others = np.random.default_rng(0).standard_normal((12, len(z))) @ root.T
     return centre + _PRIOR_SPREADS * z, centre + _PRIOR_SPREADS * (z + np.vstack([others, -others]))
 
 

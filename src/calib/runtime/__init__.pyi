@@ -5,6 +5,7 @@ from ._display import card as card
 from ._display import framed as framed
 from ._errors import InputError as InputError
 from ._errors import require as require
+from ._errors import require_count as require_count
 from ._errors import unknown_name as unknown_name
 from ._files import check_destination as check_destination
 from ._files import link_or_copy as link_or_copy
@@ -22,5 +23,4 @@ from ._training import torch_session as torch_session
 from ._training import train as train
 from ._workers import has_workers as has_workers
 from ._workers import map_on_workers as map_on_workers
-from ._workers import start_workers as start_workers
 from ._workers import using_workers as using_workers

@@ -1,4 +1,4 @@
-"""The error for bad input, and the two checks that most callers need."""
+"""The error for bad input, and the checks that most callers need."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -30,6 +30,12 @@ def require(holds: ArrayLike, message: str, *values: ArrayLike) -> None:
     position = int(np.argmin(holds))
     shown = (np.broadcast_to(value, holds.shape).flat[position] for value in values)
     raise InputError(message.format(*shown), position if holds.ndim else None)
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse a setting that is not a whole number of at least `least`."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def unknown_name(complaint: str, name: str, known: Iterable[str]) -> InputError:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
-from importlib import import_module
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -59,18 +58,6 @@ def using_workers(count: int | None = None, scheduler: str | None = None) -> Ite
         _pool.reset(token)
         if pool:
             pool.close()
-
-
-def start_workers(*modules: str) -> None:
-    """Have this machine's workers start and import `modules`, while this process goes on."""
-    if isinstance(pool := _pool.get(), Processes):
-        for _ in range(pool.size()):
-            pool.submit(_load, " ".join(modules).encode())
-
-
-def _load(modules: bytes) -> None:
-    for name in modules.decode().split():
-        import_module(name)
 
 
 def has_workers() -> bool:

@@ -273,7 +273,7 @@ def _shape_of(variable: SharedVariable) -> dict[str, Any]:
 
 
 def _is_elementwise(op: Any) -> bool:
-    return isinstance(op, RandomVariable) and not any(op.ndims_params)
+    return isinstance(op, RandomVariable) and not any([*op.ndims_params, op.ndim_supp])
 
 
 def _is_solve(variable: Tensor) -> bool:

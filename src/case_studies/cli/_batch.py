@@ -42,19 +42,14 @@ def batch(
     Writes report.html, batch.csv, summary.json, and a folder under fits/ for each chain. If it is
     stopped, the same command goes on from the finished fits.
     """
-    from calib.runtime import available_cores, showing_progress, start_workers, using_workers
+    from calib.runtime import showing_progress, using_workers
+    from case_studies._batch import run_batch
+    from case_studies._batch_store import unfinished_folder
 
     try:
         with showing_progress(), using_workers(workers, scheduler):
-            # With few files, most workers might never get a chain.
-            if len(files) >= (workers or available_cores()):
-                start_workers("case_studies._batch_job", "pymc", "arviz_stats")
-            from case_studies._batch import run_batch
-
             result = run_batch(files, study, data, given, out, overwrite, reports, command_line())
     except (KeyboardInterrupt, OSError):
-        from case_studies._batch_store import unfinished_folder
-
         if (kept := unfinished_folder(out)).is_dir():
             print(f"Finished fits are kept in {kept}. The same command goes on.", file=sys.stderr)
         raise

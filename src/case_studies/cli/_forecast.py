@@ -115,7 +115,10 @@ def forecast(
     page.code(command_line())
     files = {f"{name}.csv": partial(write_csv, table) for name, table in tables.items()}
     summary["notes"] = data.notes
-    finish(out, overwrite, page, summary, {**files, "forecaster.safetensors": trained.save})
+    obsolete = "forecasts.csv", "scores.csv", "next.csv"
+    finish(
+        out, overwrite, page, summary, {**files, "forecaster.safetensors": trained.save}, obsolete
+    )
 
 
 def _add_next(page: "Page", table: "pd.DataFrame") -> None:

@@ -3,13 +3,14 @@
 import shutil
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ._options import TABLE, option, with_options
-from ._results import Out, Overwrite, Seed, command_line, finish
+from ._results import Out, Overwrite, Seed, announce, command_line, write_result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,12 +108,13 @@ def generate(
             "training": trained.training,
         }
 
-        def write(path: Path) -> None:
-            generative.write_paths(blocks, path)
-            shutil.rmtree(checkpoints, ignore_errors=True)
-
-        files = {"generator.safetensors": trained.save, "paths.csv": write}
-        finish(out, overwrite, page, summary, files)
+        files: dict[str, Any] = {
+            "generator.safetensors": trained.save,
+            "paths.csv": partial(generative.write_paths, blocks),
+        }
+        write_result(out, overwrite, page, summary, files)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    announce(out, page.findings)
 
 
 def _check_room(out: Path, numbers: int) -> None:
@@ -199,6 +201,10 @@ def _report(
 
     own = scores["trained"][trained.method]
     page = Page(f"Paths like {name}", f"{trained.method}: {subtitle}", own.findings())
+    if not (same := trained.was_trained_on(real)):
+        detail = "So copying is not tested on its own data, and it may have seen the later days."
+        headline = "The generator was trained on other returns than these."
+        page.findings.append(Finding("caution", headline, detail))
     for key, by_method in scores.items():
         where = "the real facts" if key == "trained" else "the later period's facts"
         listed = ", ".join(f"{method} {each.distance:.4f}" for method, each in by_method.items())
@@ -213,7 +219,8 @@ def _report(
     page.section("The nine stylized facts")
     generative.add_facts(page, own, trained.method)
     page.section("Against the baselines")
-    generative.add_distances(page, _rows(scores["trained"]), "On the period of the training.")
+    caption = "On the period of the training." if same else "On the given prices."
+    generative.add_distances(page, _rows(scores["trained"]), caption)
     if "later" in scores:
         generative.add_distances(page, _rows(scores["later"]), f"On the later {later}.")
     page.section("How it was made")

@@ -23,7 +23,7 @@ def command_line() -> str:
     return shlex.join(["calib", *sys.argv[1:]])
 
 
-def finish(
+def write_result(
     out: Path,
     overwrite: bool,
     page: "Page",
@@ -31,7 +31,7 @@ def finish(
     files: Mapping[str, Callable[[Path], object]],
     obsolete: Collection[str] = (),
 ) -> None:
-    """Write the folder whole, print the report's path, and exit with 3 if a finding failed.
+    """Write the folder whole.
 
     `files` maps each further file's name to a function that writes it. An earlier result's
     `obsolete` files go, where its other files would be kept.
@@ -40,6 +40,11 @@ def finish(
 
     content = summary_json(page.findings, summary)
     write_folder(out, overwrite, content, {**files, REPORT: page.save}, obsolete)
+
+
+def finish(out: Path, overwrite: bool, page: "Page", *content: Any) -> None:
+    """`write_result`, then `announce`."""
+    write_result(out, overwrite, page, *content)
     announce(out, page.findings)
 
 

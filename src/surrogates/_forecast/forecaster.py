@@ -109,6 +109,11 @@ class Forecaster:
         check_positive("strike factor", strike_factor)
         past = self._past(panel)
         end, steps = past.dates[-1], self.setting.horizon
+        require(
+            end >= self.trained_until,
+            f"The panel ends on {end:%Y-%m-%d}, but the forecaster has seen closes up to "
+            f"{self.trained_until:%Y-%m-%d}, so its forecast would leak. Train one on this panel.",
+        )
         usual = end + (pd.Timedelta(days=steps) if past.weekends else pd.offsets.BDay(steps))
         day = usual if date is None else pd.Timestamp(parse_date(date)).normalize()
         if (day - end).days < steps or (day - usual).days > _LONGEST_HOLIDAY:

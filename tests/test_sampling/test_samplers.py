@@ -178,6 +178,14 @@ def test_refusals_name_the_way_out(problem):
         calib.sample()
 
 
+def test_a_large_model_gets_a_second_proposal_and_is_still_judged():
+    with pm.Model() as model:
+        pm.StudentT("x", nu=2.5, shape=24)
+    idata = calib.sample(model, calib.Importance(least_efficiency=0.5), seed=0)
+    assert "adapted to those draws" in idata.posterior.attrs["steps"]
+    assert not calib.diagnose(idata).converged
+
+
 def test_prior_draws_have_one_entry_for_each_coordinate():
     with pm.Model() as model:
         pm.StickBreakingWeights("shares", alpha=2.0, K=3)

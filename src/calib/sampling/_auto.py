@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from ._diagnostics import MAX_PARETO_K
-from ._importance import EFFECTIVE_SHARE, Importance
+from ._importance import Importance
 from ._nuts import NUTS
 from ._pymc import SMC
 from ._sampler import Job, Run, Sampler
@@ -56,8 +55,7 @@ class Auto(Sampler):
             )
             return _nuts(job).after(found, told)
         run = importance.finish(job, proposal, pilot)
-        wanted = EFFECTIVE_SHARE * job.chains * self.draws(job)
-        if run.pareto_k <= MAX_PARETO_K and run.held >= wanted:
+        if importance.passes(job, run):
             return run.after(found)
         return _nuts(job).after(found, *run.steps, "That fails the check, so it was set aside.")
 

@@ -14,6 +14,7 @@ from ._sampler import Job, Run, Sampler
 from ._screen import MOST_DIMENSIONS, Screen, solves_to_fit, unscreened
 
 EFFECTIVE_SHARE = 0.7
+_MANY_DIMENSIONS = 20
 # A pilot this even is left as it is: plain, or screened.
 _PLAIN_EFFICIENCY, _SCREENED_EFFICIENCY = 0.88, 0.8
 
@@ -112,6 +113,22 @@ class Importance(Sampler):
 
     def finish(self, job: Job, proposal: Frame | Screen, sample: Weighted) -> Run:
         """Add to the pilot `sample` until it is large enough, and resample it."""
+        run, sample = self._grown(job, proposal, sample)
+        large = job.target.size > _MANY_DIMENSIONS and self.rounds > 0
+        if isinstance(proposal, Screen) or not large or self.passes(job, run):
+            return run
+        # A pilot is too small to adapt many dimensions well, and the alternative is a long NUTS.
+        proposal = adapted(proposal, sample)
+        pilot = propose(job.target, proposal, 500, job.rng, job.cores)
+        told = "That fails the check, so the proposal was adapted to those draws."
+        return self._grown(job, proposal, pilot)[0].after(*run.steps, told)
+
+    def passes(self, job: Job, run: Run) -> bool:
+        """Whether the run's weights can be trusted, and give the effective draws that are due."""
+        wanted = EFFECTIVE_SHARE * job.chains * self.draws(job)
+        return run.pareto_k <= MAX_PARETO_K and run.held >= wanted
+
+    def _grown(self, job: Job, proposal: Frame | Screen, sample: Weighted) -> tuple[Run, Weighted]:
         count, screened = job.chains * self.draws(job), isinstance(proposal, Screen)
         frame = proposal.frame if isinstance(proposal, Screen) else proposal
         # Pareto k cannot be judged from a few hundred draws.
@@ -157,4 +174,4 @@ class Importance(Sampler):
             f"{kish(weights):,.0f} effective ones, with Pareto k {pareto_k:.2f}."
         )
         points = sample.points[chosen].reshape(job.chains, -1, job.target.size)
-        return Run(self.name, points, {}, (told,), pareto_k, kish(weights), held)
+        return Run(self.name, points, {}, (told,), pareto_k, kish(weights), held), sample

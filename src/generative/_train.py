@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from safetensors import SafetensorError, safe_open
 
-from calib.runtime import InputError, choose, require_count, unknown_name
+from calib.runtime import InputError, choose, load_tensors, require_count, unknown_name
 
 from ._bootstrap import Bootstrap, BootstrapGenerator
 from ._causal import Causal, CausalGenerator
 from ._facts import FEWEST_DAYS, checked_series
 from ._gan import DenseGenerator, PaperGAN
 from ._garch import Garch, GarchGenerator
-from ._generator import FORMAT, KEY, Generator, digest_of, usual_window
+from ._generator import FORMAT, Generator, digest_of, usual_window
 from ._losses import LOSSES
 
 type Method = Causal | PaperGAN | Garch | Bootstrap
@@ -96,24 +95,7 @@ def load(path: str | Path) -> Generator:
     """Open a generator that `Generator.save` wrote. The file holds numbers and JSON, never code."""
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
-    try:
-        with safe_open(path, "np") as file:
-            text = (file.metadata() or {}).get(KEY)
-            names = file.keys() if text else []
-            arrays = {name: file.get_tensor(name) for name in names}
-    except (SafetensorError, TypeError):
-        raise InputError(f"{path} is not a whole safetensors file.") from None
-    if text is None:
-        raise InputError(f"{path} is a safetensors file, but not a generator of bayescalib.")
-    try:
-        facts = json.loads(text)
-        if facts["format"] <= FORMAT:
-            return _restored(facts, arrays)
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
-    raise InputError(
-        f"{path} has format {facts['format']}, newer than {FORMAT}. Upgrade bayescalib."
-    )
+    return load_tensors(path, "generator", FORMAT, _restored)
 
 
 def _restored(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Generator:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from calib.pricing import (
@@ -21,7 +20,7 @@ from calib.pricing import (
     StandIn,
     Training,
 )
-from calib.runtime import InputError, whole_file
+from calib.runtime import InputError, load_tensors, whole_file
 
 from ._evaluation.kernel import KERNEL
 from ._network import Inputs, Network
@@ -131,27 +130,11 @@ def load(path: str | Path) -> Surrogate:
     path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     if not path.is_file():
         raise InputError(f"There is no surrogate at {path}.")
-    try:
-        with safe_open(path, "numpy") as file:
-            text = (file.metadata() or {}).get(_KEY)
-            names = file.keys() if text else []
-            arrays = {name: file.get_tensor(name).astype(float) for name in names}
-    except (SafetensorError, TypeError):
-        raise InputError(f"{path} is not a whole safetensors file.") from None
-    if text is None:
-        raise InputError(f"{path} is a safetensors file, but not a surrogate of bayescalib.")
-    try:
-        facts = json.loads(text)
-        if facts["format"] <= FORMAT:
-            return _restored(facts, arrays)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
-    raise InputError(
-        f"{path} has format {facts['format']}, newer than {FORMAT}. Upgrade bayescalib."
-    )
+    return load_tensors(path, "surrogate", FORMAT, _restored)
 
 
 def _restored(facts: dict, arrays: dict[str, Floats]) -> Surrogate:
+    arrays = {name: array.astype(float) for name, array in arrays.items()}
     # The kernel trusts these shapes.
     (n_inputs, n), (depth, width) = arrays["whitening"].shape, arrays["biases"].shape
     shapes = dict.fromkeys(["logged", "centre", "scale"], (n_inputs,)) | {

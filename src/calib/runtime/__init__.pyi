@@ -19,6 +19,7 @@ from ._parallel import parallel_map as parallel_map
 from ._progress import progress as progress
 from ._progress import progress_lines as progress_lines
 from ._progress import showing_progress as showing_progress
+from ._tensors import load_tensors as load_tensors
 from ._training import torch_session as torch_session
 from ._training import train as train
 from ._workers import has_workers as has_workers

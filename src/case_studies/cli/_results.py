@@ -42,9 +42,16 @@ def write_result(
     write_folder(out, overwrite, content, {**files, REPORT: page.save}, obsolete)
 
 
-def finish(out: Path, overwrite: bool, page: "Page", *content: Any) -> None:
+def finish(
+    out: Path,
+    overwrite: bool,
+    page: "Page",
+    summary: Mapping[str, Any],
+    files: Mapping[str, Callable[[Path], object]],
+    obsolete: Collection[str] = (),
+) -> None:
     """`write_result`, then `announce`."""
-    write_result(out, overwrite, page, *content)
+    write_result(out, overwrite, page, summary, files, obsolete)
     announce(out, page.findings)
 
 

@@ -6,13 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ._differentiable import as_array
 from ._recursion import LAGS, Singles, innovations, pull_back, simulate
 
 _HIDDEN = 8
-
-
-def _array(tensor: Tensor) -> Singles:
-    return np.ascontiguousarray(tensor.detach().cpu().numpy())
 
 
 def _limited(value: Tensor, limit: float) -> Tensor:
@@ -28,9 +25,9 @@ class _Recursion(torch.autograd.Function):
     ) -> Tensor:
         days, paths = noise.shape
         states = np.empty((days + 1, *state.shape), np.float32)
-        states[0] = _array(state)
+        states[0] = as_array(state)
         units = np.empty((days, len(first), paths), np.float32)
-        tape = _array(first), _array(second), *fixed, _array(noise), states, units
+        tape = as_array(first), as_array(second), *fixed, as_array(noise), states, units
         returns = simulate(*tape)
         context.tape = *tape, returns
         state.copy_(torch.from_numpy(states[-1]))
@@ -40,7 +37,7 @@ class _Recursion(torch.autograd.Function):
     def backward(context: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
         first, second, noise = (
             torch.from_numpy(gradient).to(cotangents[0].device)
-            for gradient in pull_back(*context.tape, _array(cotangents[0]))
+            for gradient in pull_back(*context.tape, as_array(cotangents[0]))
         )
         return first, second.sum(-1), noise, None, None
 
@@ -73,7 +70,7 @@ class CausalNetwork(nn.Module):
         return self.first * self.first_scale, self.second * self.second_scale, shape
 
     def arrays(self) -> dict[str, np.ndarray]:
-        named = zip(("first", "second", "shape"), map(_array, self.weights()), strict=True)
+        named = zip(("first", "second", "shape"), map(as_array, self.weights()), strict=True)
         return {"decays": self.decays, "limit": np.array([self.limit]), **dict(named)}
 
     def ridge(self) -> Tensor:

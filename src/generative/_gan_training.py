@@ -12,10 +12,10 @@ from calib.runtime import torch_session
 
 from ._gan import DenseGenerator, PaperGAN
 from ._generator import Generator
-from ._losses import adversarial_loss
+from ._losses import LOSSES, adversarial_loss
 from ._selection import train_in_stages
 
-_INPUTS = 100
+_INPUTS, _KERNEL = 100, 9
 
 
 def paper_generator(window: int) -> nn.Sequential:
@@ -24,10 +24,21 @@ def paper_generator(window: int) -> nn.Sequential:
     )
 
 
+class _Convolution(nn.Conv1d):
+    """`Conv1d` on (samples, steps, channels), as one product: faster than torch's on short rows."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        samples, steps, _ = input.shape
+        taps = torch.arange(0, steps, self.stride[0])[:, None] + torch.arange(_KERNEL)
+        padded = nn.functional.pad(input, (0, 0, _KERNEL // 2, _KERNEL // 2))
+        patches = padded.index_select(1, taps.ravel().to(input.device)).view(samples, len(taps), -1)
+        return nn.functional.linear(patches, self.weight.mT.flatten(1), self.bias)
+
+
 def paper_critic(window: int, stride: int) -> nn.Sequential:
-    layers: list[nn.Module] = [nn.Unflatten(1, (1, window))]
+    layers: list[nn.Module] = [nn.Unflatten(1, (window, 1))]
     for inputs, outputs in (1, 64), (64, 128), (128, 128):
-        layers += [nn.Conv1d(inputs, outputs, 9, stride, padding=4), nn.LeakyReLU(0.2)]
+        layers += [_Convolution(inputs, outputs, _KERNEL, stride), nn.LeakyReLU(0.2)]
         window = -(-window // stride)
     dense = nn.Linear(128 * window, 32), nn.LeakyReLU(0.2), nn.Dropout(0.5), nn.Linear(32, 1)
     return nn.Sequential(*layers, nn.Flatten(), *dense)
@@ -37,6 +48,7 @@ def fit(
     settings: PaperGAN, returns: Floats, window: int, seed: int, checkpoint: Path | None
 ) -> Generator:
     moments, loss, batch = np.array([returns.mean(), returns.std()]), settings.loss, settings.batch
+    absolute = LOSSES[loss][1] == "absolute"
     with torch_session(seed) as device:
         standard = torch.tensor((returns - moments[0]) / moments[1], dtype=torch.float32)
         windows = standard.to(device).unfold(0, window, 1)
@@ -63,8 +75,9 @@ def fit(
             critic_optimiser.step()
 
             real, fake = draw()
+            # Under an absolute loss the real samples give the generator no gradient.
             with torch.no_grad():
-                of_real = critic(real)
+                of_real = torch.zeros(1, device=device) if absolute else critic(real)
             optimiser.zero_grad()
             adversarial_loss(loss, critic(fake), of_real).backward(inputs=[*network.parameters()])
             optimiser.step()

@@ -34,7 +34,9 @@ def innovations(normals: Any, shape: Any, library: Any = np) -> Any:
     """Johnson's SU variates of mean 0, with `shape` as their tail weight and skew."""
     tail, skew = shape
     centre = library.sinh(skew) * library.exp(tail * tail / 2)
-    return (library.sinh(tail * normals + skew) - centre) / tail
+    # On a CPU, one exponential is many times faster than sinh and its derivative.
+    growth = library.exp(tail * normals + skew)
+    return (growth - 1 / growth - 2 * centre) / (2 * tail)
 
 
 @_kernel
@@ -148,7 +150,7 @@ def pull_back(
                 later[trend, p] *= decay
             for p in range(paths):
                 d_mean = later[size, p] / _cube(_ONE + _QUARTER * then[size, p])
-                d_sums[0, p] += d_mean * (_ONE - decay) * _GAIN * np.sign(x[p])
+                d_sums[0, p] += d_mean * (_ONE - decay) * np.copysign(_GAIN, x[p])
                 later[size, p] = d_mean * decay * _cube(_ONE + _QUARTER * now[size, p])
         for p in range(paths):
             d_x = d_sums[0, p] + later[0, p] * _slope(x[p], _RETURN_LIMIT)

@@ -5,10 +5,12 @@ by which it is scored. `points` says where a curve is taken: lags, levels or hor
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.fft import next_fast_len
+
+from . import _loops
 
 type Array = Any
 
@@ -28,18 +30,24 @@ def _centred(x: Array) -> Array:
     return x - x.mean(-1)[..., None]
 
 
+def _looped(loop: Callable, adjoint: Callable, points: np.ndarray, *series: Array) -> Array:
+    if isinstance(series[0], np.ndarray):
+        return loop(*map(np.ascontiguousarray, series), points)
+    from ._differentiable import Differentiable
+
+    return Differentiable.apply(loop, adjoint, points, *series)
+
+
 def _lagged_correlation(earlier: Array, later: Array | None, lags: np.ndarray) -> Array:
     """corr(earlier[t], later[t + lag]), with each sum divided by the whole length."""
-    fft = _library(earlier).fft
-    size = next_fast_len(earlier.shape[-1] + int(abs(lags).max()), real=True)
 
-    def spectrum(x: Array) -> Array:
+    def unit(x: Array) -> Array:
         x = _centred(x)
-        return fft.rfft(x * ((x * x).sum(-1)[..., None] + _TINY) ** -0.5, size)
+        return x * ((x * x).sum(-1)[..., None] + _TINY) ** -0.5
 
-    first = spectrum(earlier)
-    second = first if later is None else spectrum(later)
-    return fft.irfft(first.conj() * second, size)[..., lags.tolist()]
+    first = unit(earlier)
+    second = first if later is None else unit(later)
+    return _looped(_loops.lagged_products, _loops.lagged_products_adjoint, lags, first, second)
 
 
 def autocorrelation(returns: Array, points: np.ndarray) -> Array:
@@ -73,7 +81,7 @@ def leverage(returns: Array, points: np.ndarray) -> Array:
 
 def coarse_fine(returns: Array, points: np.ndarray) -> Array:
     """The correlation of a week's summed absolute returns with a later week's absolute return."""
-    weeks = _blocks(returns, WEEK)
+    weeks = returns[:, : returns.shape[1] // WEEK * WEEK].reshape(len(returns), -1, WEEK)
     return _lagged_correlation(abs(weeks).sum(-1), abs(weeks.sum(-1)), points)
 
 
@@ -91,14 +99,8 @@ def variance_ratio(returns: Array, points: np.ndarray) -> Array:
 
 def rescaled_range(returns: Array, points: np.ndarray) -> Array:
     """ln of the mean R/S over blocks of so many days. Blocks in which nothing moves are skipped."""
-    library, means = _library(returns), []
-    for span in points.tolist():
-        moves = _centred(_blocks(returns, span))
-        level, variance = moves.cumsum(-1), (moves * moves).mean(-1)
-        ratio = (library.amax(level, -1) - library.amin(level, -1)) * (variance + _TINY) ** -0.5
-        moving = variance > 1e-12 * variance.mean(-1)[..., None]
-        means.append(((ratio * moving).sum(-1) + _TINY) / (moving.sum(-1) + _TINY))
-    return library.log(library.stack(means, -1))
+    sums = _looped(_loops.range_sums, _loops.range_sums_adjoint, points, returns) + _TINY
+    return _library(returns).log(sums[..., 0] / sums[..., 1])
 
 
 def hurst(ranges: Array, points: np.ndarray) -> Array:
@@ -112,8 +114,3 @@ def tail_index(returns: np.ndarray) -> np.ndarray:
     count = max(returns.shape[-1] // 20, 5)
     largest = np.log(np.sort(abs(_centred(returns)))[..., -count - 1 :] + _TINY)
     return 1 / np.maximum((largest[..., 1:] - largest[..., :1]).mean(-1), 1e-3)
-
-
-def _blocks(returns: Array, span: int) -> Array:
-    count = returns.shape[-1] // span
-    return returns[..., : count * span].reshape(*returns.shape[:-1], count, span)

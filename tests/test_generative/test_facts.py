@@ -125,6 +125,15 @@ def test_diversity_of_flat_levels_and_of_a_delayed_copy():
     assert generative.stylized_facts(early, peers=late)["diversity"].summary == pytest.approx(0)
 
 
+def test_diversity_is_dtaidistances():
+    from dtaidistance import dtw
+
+    paths, peers = normal(3, 100), normal(5, 100, 1)
+    exact = [sorted(dtw.distance_fast(a, b) for b in peers.cumsum(1)) for a in paths.cumsum(1)]
+    found = generative.stylized_facts(paths, peers)["diversity"].curves
+    assert found == pytest.approx(np.array(exact) / 10, rel=1e-12)
+
+
 def test_tensors_give_the_same_curves():
     import torch
 
@@ -132,6 +141,15 @@ def test_tensors_give_the_same_curves():
     for name, points in _facts.curve_points(300).items():
         curve = _facts.CURVES[name]
         assert curve(torch.tensor(returns), points).numpy() == pytest.approx(curve(returns, points))
+
+
+@pytest.mark.parametrize("name", ["clustering", "leverage", "coarse_fine", "hurst"])
+def test_the_compiled_loops_have_the_gradient_of_finite_differences(name):
+    import torch
+
+    returns, points = torch.tensor(100 * market(166).reshape(2, 83)), _facts.curve_points(83)[name]
+    curve = _facts.CURVES[name]
+    assert torch.autograd.gradcheck(lambda x: curve(x, points), returns.requires_grad_())
 
 
 def test_a_long_halt_leaves_every_figure_finite():

@@ -89,6 +89,13 @@ def test_the_papers_networks_have_its_sizes():
     assert weights(paper_critic(252, stride=1)) == critic
 
 
+@pytest.mark.parametrize("stride", [1, 2, 4])
+def test_the_critic_convolves_as_torch_does(stride):
+    layer, steps = paper_critic(63, stride)[3], torch.tensor(normal(6, 63 * 64)).view(6, 63, 64)
+    exact = torch.conv1d(steps.float().mT, layer.weight, layer.bias, stride, padding=4)
+    torch.testing.assert_close(layer(steps.float()), exact.mT)
+
+
 def test_the_gan_samples_as_its_torch_network_does(trained):
     arrays = dict(trained["gan"].arrays)
     centre, scale = arrays.pop("moments")

@@ -94,14 +94,13 @@ def add_networks(page: Page, size: Size, seed: int) -> dict[str, pd.DataFrame]:
     figure, _ = overlaid_marginals(shown, list(calib.summarise(exact).index), exact)
     page.figure(
         figure,
-        "Example 2 at a noise of 0.012, each sampled to convergence. Grey is the exact "
-        "posterior. A "
-        "line that is missing lies outside the range shown.",
+        "Example 2 at a noise of 0.012, each sampled to convergence. Grey is the exact posterior. "
+        "A line that is missing lies outside the range shown.",
     )
     networks_caption = (
-        f"{size.solves:,} solves and {size.steps:,} Adam steps. The divergence is "
-        "Kullback-Leibler's, "
-        "between Gaussians fitted to the exact posterior and to the network's."
+        f"{size.solves:,} solves and {size.steps:,} Adam steps. The divergence, in nats, is "
+        "Kullback-Leibler's between Gaussians fitted to the exact posterior and to the network's. "
+        "The log-likelihood's error is its standard deviation under the posterior."
     )
     for heading, table in ("Depth, at a width of 50", depth), ("Width, at 3 hidden layers", width):
         page.section(heading)
@@ -173,9 +172,9 @@ def _speed_finding(walks: pd.DataFrame, papers: pd.DataFrame, size: Size) -> Fin
     own = papers[(papers["hidden layers"] == 4) & (papers["width"] == 50)].iloc[0]
     detail = (
         f"The walk takes {share:.0%} of the time with the network, after "
-        f"{own['training seconds']:.0f} s "
-        f"of training. The network's test error is {own['test RMSE']:.2g}, against a noise of "
-        f"{NOISES[0]}, and its posterior is {own['divergence']:,.2f} nats from the exact one."
+        f"{own['training seconds']:.0f} s of training. The network's test error is "
+        f"{own['test RMSE']:.2g}, against a noise of {NOISES[0]}, and its posterior is "
+        f"{own['divergence']:,.2f} nats from the exact one."
     ) + f" This network had {size.steps} of the paper's {FULL.steps:,} steps." * (size != FULL)
     faster, accurate = share < 0.5, own["divergence"] < 0.1
     verdict = {

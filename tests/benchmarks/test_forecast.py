@@ -25,7 +25,7 @@ def panel_of(days):
 
 def test_base_prices_against_one_epoch():
     panel = panel_of(245)
-    base, past = seconds(lambda: Past(panel, Setting()), 3), Past(panel, Setting())
+    base, past = seconds(lambda: Past(panel, Setting()).cases(), 3), Past(panel, Setting())
     show(f"Base prices and residuals of {len(panel.table):,} rows, s", base)
     cases, prices = past.cases()
     (fold,) = make_folds(cases["day"].to_numpy(), len(past.dates), "date", 1, 1, 0)

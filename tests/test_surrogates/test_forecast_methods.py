@@ -42,7 +42,7 @@ def test_the_fft_equals_the_closed_form():
 
 def test_base_prices_use_twenty_returns_without_the_dividend():
     frame = simulate_panel(50)
-    rows = Past(read_panel(frame), Setting()).rows
+    rows, _ = Past(read_panel(frame), Setting()).cases()
     returns = np.log(frame.groupby("date")["spot"].first()).diff()
     returns.iloc[25] -= np.log(1 - 0.015)
     volatility = rows["date"].map(returns.rolling(20, min_periods=5).std() * np.sqrt(252))
@@ -55,10 +55,10 @@ def test_a_spot_file_gives_the_first_days_their_volatility():
     spots = frame.groupby("date")["spot"].first().rename("close").reset_index()
     late = frame[frame["date"] >= spots["date"][22]].drop(columns="spot")
     whole, joined = (
-        Past(panel, Setting()).rows.set_index(["date", "contract"])["base"]
+        Past(panel, Setting()).cases()[0].set_index(["date", "contract"])["base"]
         for panel in (read_panel(frame), read_panel(late, spot=spots))
     )
-    assert len(joined) == len(late)
+    assert len(joined) == late["contract"].duplicated().sum()
     np.testing.assert_allclose(joined, whole[joined.index], atol=1e-9)
 
 
@@ -66,7 +66,7 @@ def test_each_future_has_its_own_volatility_and_no_carry():
     frame = simulate_panel(40, futures=True)
     wild = frame["expiry"] == "2024-03-27"
     frame.loc[wild, ["spot"]] = 4 * (frame[["spot"]][wild] / 4) ** 2
-    rows = Past(read_panel(repriced(frame, 0.2, futures=True)), Setting()).rows
+    rows, _ = Past(read_panel(repriced(frame, 0.2, futures=True)), Setting()).cases()
     last = rows[rows["date"] == rows["date"].max()].groupby("expiry")["volatility"].first()
     assert last["2024-03-27"] / last["2024-02-28"] == pytest.approx(2, abs=0.01)
     expected = repriced(rows, rows["volatility"], futures=True)["close"]
@@ -91,9 +91,10 @@ def test_yesterdays_residual_is_rescaled_with_the_strike():
     past = Past(read_panel(frame), Setting())
     cases, _ = past.cases()
     case = cases[(cases["day"] == 20) & (cases["day"] - past.rows["day"][cases["last"]].array == 1)]
-    before = past.rows[past.rows["day"] == 19].set_index("contract")["residual"][case["contract"]]
-    recalled = past.recalled(case, past.rows["residual"])[:, -1]
-    np.testing.assert_allclose(recalled, before * 0.985, rtol=2e-4)
+    rows = past.rows.iloc[case["last"]]
+    before = rows["close"] - repriced(rows, rows["volatility"])["close"]
+    recalled = past.residuals(case)[:, -1]
+    np.testing.assert_allclose(recalled, before * 0.985, rtol=2e-4, atol=2e-6)
 
 
 @pytest.mark.parametrize("sides", [("call", "put"), ("call",)])

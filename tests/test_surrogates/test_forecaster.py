@@ -163,8 +163,11 @@ def test_files_that_are_not_whole_forecasters_are_refused(trained, tmp_path):
         save_file(arrays | {name: np.zeros(3)}, path, {key: text})
         with pytest.raises(InputError, match="damaged"):
             Forecaster.load(path)
-    path.write_bytes(path.read_bytes()[:500])
+    save_file(arrays | {"lstm/scale": np.full(2, np.nan)}, path, {key: text})
     with pytest.raises(InputError, match="damaged"):
+        Forecaster.load(path)
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match="not a whole"):
         Forecaster.load(path)
 
 
@@ -179,6 +182,8 @@ def test_files_that_are_not_whole_forecasters_are_refused(trained, tmp_path):
         (lambda f: evaluate_forecasts(until(3)), "4 dates"),
         (lambda f: evaluate_forecasts(until(6)), "too short"),
         (lambda f: Forecaster.fit(read_panel(FRAME[FRAME["date"].isin(DATES[::5])])), "daily"),
+        (lambda f: evaluate_forecasts(PANEL, epochs=2.5), "epochs must be a whole number"),
+        (lambda f: simulate_panel(0), "days must be a whole number"),
         (lambda f: f.replay(FRAME), "read_panel"),
         (lambda f: f.replay(until(17)), "no date to forecast"),
         (lambda f: f.predict(PANEL, 400), "too far"),

@@ -11,12 +11,19 @@ from ._errors import InputError
 
 
 def load_tensors[T](
-    path: str | Path, kind: str, newest: int, restore: Callable[[Any, dict[str, Any]], T]
+    path: str | Path,
+    kind: str,
+    newest: int,
+    restore: Callable[[Any, dict[str, Any]], T],
+    key: str | None = None,
 ) -> T:
-    """`restore` of the facts and arrays of a saved `kind`, in a format up to `newest`."""
+    """`restore` of the facts and arrays of a saved `kind`, in a format up to `newest`.
+
+    The facts are under the metadata `key`, which is ``bayescalib_<kind>`` by default.
+    """
     try:
         with safe_open(path, "numpy") as file:
-            text = (file.metadata() or {}).get(f"bayescalib_{kind}")
+            text = (file.metadata() or {}).get(key or f"bayescalib_{kind}")
             names = file.keys() if text else []
             arrays = {name: file.get_tensor(name) for name in names}
     except (SafetensorError, TypeError):

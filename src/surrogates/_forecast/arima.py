@@ -56,6 +56,6 @@ class Arima(Method):
         return tuple(state["order"]) in ORDERS
 
     def prices(self, past: Past, cases: pd.DataFrame, state: State) -> Floats:
-        windows = past.recalled(cases, past.rows["residual"])
+        windows = past.residuals(cases)
         p, q = state["order"]
         return cases["base"].to_numpy() + arima_forecast(windows, p, q, past.setting.horizon)

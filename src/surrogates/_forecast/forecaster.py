@@ -9,12 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from calib.market import Panel, parse_date
 from calib.pricing import Floats, check_positive
-from calib.runtime import InputError, progress, require, unknown_name, whole_file
+from calib.runtime import (
+    InputError,
+    load_tensors,
+    progress,
+    require,
+    require_count,
+    unknown_name,
+    whole_file,
+)
 
 from .arima import Arima
 from .default import Default
@@ -128,7 +135,7 @@ class Forecaster:
 
         The networks take `batch_size` cases at a time, which changes no forecast.
         """
-        require(batch_size >= 1, "The batch size must be at least 1, not {}.", batch_size)
+        require_count("batch_size", batch_size)
         past = self._past(panel)
         cases, prices = past.cases()
         first = past.dates.searchsorted(self.trained_until, "right") + self.setting.horizon - 1
@@ -186,16 +193,7 @@ class Forecaster:
         path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
         if not path.is_file():
             raise InputError(f"There is no forecaster at {path}.")
-        try:
-            with safe_open(path, "numpy") as file:
-                facts = json.loads((file.metadata() or {})[_KEY])
-                if facts["format"] <= FORMAT:
-                    return _restored(facts, {key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
-        except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError):
-            raise InputError(f"{path} is not a forecaster of bayescalib, or is damaged.") from None
-        raise InputError(
-            f"{path} has format {facts['format']}, newer than {FORMAT}. Upgrade bayescalib."
-        )
+        return load_tensors(path, "forecaster", FORMAT, _restored, _KEY)
 
 
 def _restored(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Forecaster:
@@ -205,7 +203,7 @@ def _restored(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Forecaste
         states[name][part] = array
     for name, state in states.items():
         if not METHODS[name].is_whole(state):
-            raise ValueError(name)
+            raise ValueError(f"its arrays do not make the method {name}.")
     setting, last = Setting(**facts["setting"]), pd.Timestamp(facts["trained_until"])
     return Forecaster(setting, bool(facts["futures"]), last, states)
 
@@ -221,7 +219,7 @@ def learn(
     stage: str = "Training",
 ) -> Forecaster:
     """Train the methods `names` on the known cases of a fold."""
-    require(epochs >= 1, "The epochs must number at least 1, not {}.", epochs)
+    require_count("epochs", epochs)
     known = fold.known
     lesson = Lesson(past, cases[known], prices[known], fold.validation[known], epochs, seed)
     states = {}

@@ -32,7 +32,7 @@ class LastResidual(Method):
     name, title = "last_residual", "Yesterday's residual"
 
     def prices(self, past: Past, cases: pd.DataFrame, state: State) -> Floats:
-        return cases["base"].to_numpy() + past.recalled(cases, past.rows["residual"])[:, -1]
+        return cases["base"].to_numpy() + past.residuals(cases)[:, -1]
 
 
 class LastImpliedVol(Method):

@@ -98,7 +98,12 @@ class Network(Method):
         return module
 
     def is_whole(self, state: State) -> bool:
-        return bool(self._trained(state)) and state["mean"].shape == state["scale"].shape == (2,)
+        try:
+            self._trained(state)
+        except RuntimeError:
+            return False
+        finite = all(np.isfinite(array).all() for key, array in state.items() if key != "losses")
+        return finite and state["mean"].shape == state["scale"].shape == (2,)
 
     def prices(self, past: Past, cases: pd.DataFrame, state: State) -> Floats:
         import torch
@@ -114,7 +119,7 @@ class Network(Method):
 def _inputs(past: Past, cases: pd.DataFrame, state: State) -> list[Floats]:
     seen = past.rows["maturity"].to_numpy()[past.window(cases)]
     ahead = np.linspace(seen[:, -1], cases["maturity"], past.setting.horizon + 1, axis=1)[:, 1:]
-    arrays = past.recalled(cases, past.rows["residual"]), np.hstack([seen, ahead])
+    arrays = past.residuals(cases), np.hstack([seen, ahead])
     return [(a - m) / s for a, m, s in zip(arrays, state["mean"], state["scale"], strict=True)]
 
 

@@ -23,7 +23,7 @@ _FURTHEST, _LONGEST_STEP = 2.0, 3
 _TERMS = ["date", "contract", "type", "strike", "expiry", "spot"]
 _CASE = [
     *_TERMS,
-    *("is_call", "maturity", "forward", "discount", "volatility", "base"),
+    *("is_call", "maturity", "forward", "discount", "volatility"),
     *("day", "series", "chain", "adjustment"),
 ]
 
@@ -65,6 +65,11 @@ def black(options: pd.DataFrame, volatility: Floats) -> Floats:
     return black_price(*terms(options), volatility, options["discount"].to_numpy())
 
 
+def _base(options: pd.DataFrame) -> Floats:
+    volatility, discount = options["volatility"].to_numpy(), options["discount"].to_numpy()
+    return fft_price(*terms(options), volatility, discount)
+
+
 class Past:
     """A panel with its base prices, residuals, implied volatilities and smiles.
 
@@ -100,12 +105,11 @@ class Past:
                 f"The panel has {len(self.dates)} dates, and historical volatility needs "
                 f"{LEAST_RETURNS + 1}. Give a longer panel, or the spot's history with --spot."
             )
-        rows = self._priced(rows)
-        rows["residual"] = rows["close"] - rows["base"]
+        rows = self._carried(rows)
         implied = black_implied_vol(rows["close"].to_numpy(), *terms(rows), rows["discount"])
         rows["implied_vol"] = np.nan_to_num(implied)
         rows["smile"] = rows.groupby(["chain", "day"]).ngroup()
-        self.rows = rows
+        self.rows, self._bases = rows, np.full(len(rows), np.nan)
 
     @property
     def _days_a_year(self) -> int:
@@ -121,18 +125,22 @@ class Past:
             deviation = found.set_axis(rows.index).fillna(deviation)
         return annual(deviation, self._days_a_year)
 
-    def _priced(self, options: pd.DataFrame) -> pd.DataFrame:
+    def _carried(self, options: pd.DataFrame) -> pd.DataFrame:
         rate = self.setting.rate
         carry = 0.0 if self.futures else rate - self.setting.dividend_yield
         maturity = (options["expiry"] - options["date"]).dt.days / 365
-        options = options.assign(
+        return options.assign(
             is_call=options["type"] == "call",
             maturity=maturity,
             forward=options["spot"] * np.exp(carry * maturity),
             discount=np.exp(-rate * maturity),
         )
-        volatility, discount = options["volatility"].to_numpy(), options["discount"].to_numpy()
-        return options.assign(base=fft_price(*terms(options), volatility, discount))
+
+    def _base_prices(self, positions: Ints) -> Floats:
+        """Those of all rows, known at least at `positions`. A forecast past the end needs few."""
+        missing = np.unique(positions[np.isnan(self._bases[positions])])
+        self._bases[missing] = _base(self.rows.iloc[missing])
+        return self._bases
 
     @cached_property
     def smiles(self) -> tuple[pd.DataFrame, Floats]:
@@ -145,6 +153,7 @@ class Past:
         """Every row that has a close `horizon` days or more before it, by date, and its price."""
         rows = self.rows.sort_values(["day", "contract"])
         cases = self._pointing(rows[_CASE])
+        cases["base"] = self._base_prices(rows.index.to_numpy())[cases.index]
         return cases.reset_index(drop=True), rows["close"][cases.index].to_numpy()
 
     def scenarios(self, date: pd.Timestamp, spots: Floats, strike_factor: float) -> pd.DataFrame:
@@ -178,7 +187,8 @@ class Past:
             )
             for spot, volatility in zip(spots, self._next_volatility(last, moves), strict=True)
         )
-        return self._pointing(self._priced(options.reset_index(drop=True))[_CASE])
+        cases = self._pointing(self._carried(options.reset_index(drop=True))[_CASE])
+        return cases.assign(base=_base(cases))
 
     def _next_volatility(self, options: pd.DataFrame, moves: Floats) -> list[dict[int, float]]:
         """Each chain's historical volatility after each move, which counts as one more return."""
@@ -205,6 +215,10 @@ class Past:
         """Each case's last 10 rows, oldest first. A short history repeats its first row."""
         steps = np.arange(1 - WINDOW, 1)
         return np.maximum(cases["last"].to_numpy()[:, None] + steps, cases[["first"]].to_numpy())
+
+    def residuals(self, cases: pd.DataFrame) -> Floats:
+        """The closes less the base prices in each case's window."""
+        return self.recalled(cases, self.rows["close"] - self._base_prices(self.window(cases)))
 
     def recalled(self, cases: pd.DataFrame, amounts: Floats | pd.Series) -> Floats:
         """Amounts of money in each case's window, rescaled if its strike has changed since."""

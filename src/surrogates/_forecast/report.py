@@ -39,10 +39,7 @@ def forecast_report(evaluation: Evaluation, source: str = "") -> Page:
         f"{SPLITS.get(evaluation.split, 'A saved forecaster')}."
     )
     page = Page("Option price forecasts", subtitle, forecast_findings(evaluation))
-    page.text(
-        "Each forecast uses the spot of the day that it is for, and no option price from that day "
-        "or later. It says what an option is worth once the spot is known, not where the spot goes."
-    )
+    add_methods(page)
     page.section("Scores")
     add_scores(page, evaluation.scores())
     page.section("Day by day")
@@ -52,6 +49,20 @@ def forecast_report(evaluation: Evaluation, source: str = "") -> Page:
     page.section("What was trained")
     _add_training(page, evaluation)
     return page
+
+
+def add_methods(page: Page) -> None:
+    """What a forecast may see, and what the methods' names mean."""
+    page.text(
+        "Each forecast uses the spot of the day that it is for, and no option price from that day "
+        "or later. It says what an option is worth once the spot is known, not where the spot goes."
+    )
+    page.text(
+        "BS is Black-Scholes on historical volatility, and FFT-BS is the same by FFT. A residual "
+        "is a close less that price, and the paper's ARIMA, LSTM and Transformer forecast it from "
+        "the last 10. The default is ours: the last smile, read at the new spot and corrected by a "
+        "ridge regression."
+    )
 
 
 def _shown(scores: pd.DataFrame) -> pd.DataFrame:
@@ -64,8 +75,9 @@ def add_scores(page: Page, scores: pd.DataFrame) -> None:
     page.table(
         _shown(scores),
         "The paper's R² is Σ(ŷ − ȳ)² / Σ(y − ȳ)², which can pass 1. NRMSE is the RMSE over the "
-        "range of closes. DM is the Diebold-Mariano statistic of daily MSE against the better "
-        "naive method, negative where a method is better, and p is two-sided.",
+        "range of closes. Naive is the better of the two methods that carry yesterday's value "
+        "forward. DM is the Diebold-Mariano statistic of daily MSE against it, negative where a "
+        "method is better, and p is two-sided.",
         _FORMATS,
     )
 

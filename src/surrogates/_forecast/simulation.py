@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from calib.pricing import black_price
+from calib.runtime import require_count
 
 from .past import Setting
 
@@ -21,6 +22,8 @@ def simulate_panel(
     are listed for each of the next `expiries` months. On a spot, a dividend halfway through changes
     the strikes; on `futures`, each expiry has its own underlying price.
     """
+    for name, count in {"days": days, "strikes": strikes, "expiries": expiries}.items():
+        require_count(name, count)
     rng, rate = np.random.default_rng(seed), Setting().rate
     dates = pd.bdate_range(_START, periods=days)
     months = pd.date_range(_START, periods=days // 20 + expiries + 1, freq="WOM-4WED")

@@ -16,7 +16,7 @@ from calib.runtime import Finding, InputError, card, progress, require, require_
 
 from ._check_history import Observed, observed
 from ._check_statistics import STATISTICS, joint_test, measure, p_values
-from ._facts import Measurement
+from ._facts import PEERS, Measurement
 from ._gan import PaperGAN
 from ._generator import Generator
 from ._posterior_paths import PosteriorPaths
@@ -31,7 +31,6 @@ REJECTED, PREMIUM, CHANCE, CONSISTENT = "rejected", "risk premium", "chance", "c
 # What time steps, exercise rules and the operator's grid may leave, as a share of the spot.
 BIAS = {"european": 1e-4, "american": 4e-4}
 
-_PEERS = 16
 _READINGS = 3
 _BLOCK_VALUES = 500_000
 _REPRICING_LEVEL = 0.001
@@ -260,8 +259,8 @@ def check(
     source = PosteriorPaths(fit, steps_a_year=history.steps_a_year, dividends=False)
     # Streams of their own, so that no history that a user simulates is among the paths.
     seeds = np.random.SeedSequence(seed).generate_state(2).tolist()
-    blocks = (block.returns for block in source.blocks(_PEERS + paths, len(real), seeds[0]))
-    peers, first = np.split(next(blocks), [_PEERS])
+    blocks = (block.returns for block in source.blocks(PEERS + paths, len(real), seeds[0]))
+    peers, first = np.split(next(blocks), [PEERS])
 
     def measured(name: str, blocks: Iterable[Floats], count: int) -> Measured:
         parts: list[tuple[Floats, dict[str, Measurement]]] = []

@@ -10,6 +10,8 @@ from ._check import BIAS, Check
 from ._check_statistics import STATISTICS
 from ._fact_figures import facts_figure
 
+_NUMBERS = "Real", "p", "Adjusted p"
+
 
 def add_check(page: Page, check: Check) -> None:
     """The statistics with their readings, their distributions and curves, and the repricing."""
@@ -22,7 +24,7 @@ def add_check(page: Page, check: Check) -> None:
         f"model at {check.level:g} or less. It is left out on the side where a risk premium would "
         "explain a gap."
     )
-    page.table(_shown(check), _table_caption(check), {"p": ".3f", "Adjusted p": ".3f"})
+    page.table(_shown(check), _table_caption(check), dict.fromkeys(_NUMBERS, ".3f"))
     page.figure(
         _distributions(check),
         "Each statistic over the paths, without their outer 1%. The black line is the history.",
@@ -60,7 +62,7 @@ def _shown(check: Check) -> pd.DataFrame:
 
     columns = {
         "Statistic": [each.title for each in STATISTICS.values()],
-        "Real": table["real"].round(3),
+        "Real": table["real"],
         "Model": band("model"),
         **({} if check.generated is None else {"Generator": band("generator")}),
         "p": table["p_value"],

@@ -8,7 +8,7 @@ from scipy.stats import rankdata, skew
 
 from calib.pricing import Flags, Floats
 
-from ._facts import FACTS, Measurement, curve_facts, stylized_facts
+from ._facts import FACTS, Measurement, all_facts, checked_returns
 
 # A variance premium explains a real volatility down to this share of the model's.
 _LEAST_VOLATILITY = 0.5
@@ -101,8 +101,9 @@ def measure(
     the model. Taking the history's would single it out among the paths, and spoil the test's level.
     """
     deviation = float(np.median(peers.std(axis=1)))
-    facts = stylized_facts(_rescaled(returns, deviation), _rescaled(peers, deviation))
-    facts |= curve_facts(returns)
+    facts = all_facts(
+        checked_returns(returns), _rescaled(returns, deviation), _rescaled(peers, deviation)
+    )
     columns = {name: fact.summary for name, fact in facts.items()} | {
         "mean": returns.mean(axis=1) * steps_a_year,
         "volatility": returns.std(axis=1, ddof=1) * np.sqrt(steps_a_year),

@@ -15,7 +15,7 @@ from ._passages import passage_counts
 
 FEWEST_DAYS = 60
 _MOVE = 0.1
-_PEERS = 16
+PEERS = 16
 _WARPED_POINTS = 100
 _BLOCK_VALUES = 250_000
 
@@ -198,10 +198,13 @@ def stylized_facts(returns: ArrayLike, peers: ArrayLike | None = None) -> dict[s
         default it is measured from the other paths, and is NaN for a single one.
     """
     returns = checked_returns(returns)
-    found = curve_facts(returns) | {
-        "gain_loss": _gain_loss(returns),
-        "diversity": _diversity(returns, peers),
-    }
+    return all_facts(returns, returns, None if peers is None else checked_returns(peers, 2))
+
+
+def all_facts(returns: Floats, moves: Floats, peers: Floats | None) -> dict[str, Measurement]:
+    """The nine facts of checked returns. Gain-loss asymmetry and diversity are those of `moves`."""
+    found = curve_facts(returns)
+    found |= {"gain_loss": _gain_loss(moves), "diversity": _diversity(moves, peers)}
     return {name: found[name] for name in FACTS}
 
 
@@ -211,14 +214,14 @@ def _gain_loss(returns: Floats) -> Measurement:
     horizon = min(250, days // 2)
     waits = np.arange(1, horizon + 1)
     gains, losses = (
-        passage_counts(np.ascontiguousarray(sign * returns), _MOVE, horizon) for sign in (1, -1)
+        passage_counts(np.multiply(sign, returns, order="C"), _MOVE, horizon) for sign in (1, -1)
     )
     # One more wait, of the whole horizon, keeps this finite on a path that never gets there.
     gain, loss = ((n @ np.log(waits) + np.log(horizon)) / (n.sum(1) + 1) for n in (gains, losses))
     return Measurement(waits, (losses - gains).cumsum(1) / (days - horizon + 1), gain - loss)
 
 
-def _diversity(returns: Floats, peers: ArrayLike | None) -> Measurement:
+def _diversity(returns: Floats, peers: Floats | None) -> Measurement:
     """Distances between log prices, each taken at 100 evenly spaced days, as root mean squares."""
 
     def outline(paths: Floats) -> Floats:
@@ -226,7 +229,7 @@ def _diversity(returns: Floats, peers: ArrayLike | None) -> Measurement:
         return paths.cumsum(1).take(days, 1)
 
     own = peers is None
-    others = returns[: _PEERS + 1] if own else np.atleast_2d(np.asarray(peers, float))[:_PEERS]
+    others = returns[: PEERS + 1] if peers is None else peers[:PEERS]
     count, paths = len(others) - own, len(returns)
     if not count:
         return Measurement(np.ones(1), np.full((1, 1), np.nan), np.full(1, np.nan))

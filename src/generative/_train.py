@@ -92,8 +92,9 @@ def train(
 
 
 def load(path: str | Path) -> Generator:
-    """Open a generator that `Generator.save` wrote. The file holds numbers and JSON, never code."""
-    if not Path(path).is_file():
+    """Open a saved generator: a file, or a result folder that holds one. It holds no code."""
+    path = Path(path, "generator.safetensors") if Path(path).is_dir() else Path(path)
+    if not path.is_file():
         raise InputError(f"There is no file {path}.")
     return load_tensors(path, "generator", FORMAT, _restored)
 

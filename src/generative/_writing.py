@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calib.pricing import Floats
-from calib.runtime import progress, whole_file
+from calib.runtime import InputError, progress, require, whole_file
 
 _CELLS = 4_000_000
 
@@ -24,11 +24,15 @@ def write_paths(blocks: Iterable[Floats], destination: str | Path) -> None:
         widths, days = [], 0
         with progress("Generating"):
             for block in blocks:
+                block = np.atleast_2d(block)
+                days = days or block.shape[1]
+                if block.shape[1:] != (days,):
+                    raise InputError(f"Each block is shaped (paths, {days}), not {block.shape}.")
                 widths.append(len(block))
-                days = block.shape[1]
                 spool.write(block.T.astype(np.float32).tobytes())
         edges = np.cumsum([0, *widths]).tolist()
         paths = edges[-1]
+        require(paths * days > 0, "There are no paths to write.")
         step = max(_CELLS // paths, 1)
         with scratch.open("wb") as file, progress("Writing", days) as show:
             file.write(",".join(f"path_{number + 1}" for number in range(paths)).encode() + b"\n")

@@ -134,6 +134,11 @@ def test_diversity_is_dtaidistances():
     assert found == pytest.approx(np.array(exact) / 10, rel=1e-12)
 
 
+def test_peers_are_checked_as_returns_are():
+    with pytest.raises(InputError, match="is nan"):
+        generative.stylized_facts(market(100), np.r_[market(99), np.nan])
+
+
 def test_tensors_give_the_same_curves():
     import torch
 

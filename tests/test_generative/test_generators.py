@@ -43,8 +43,8 @@ def test_seeds_blocks_and_files_give_the_same_paths(trained, name, tmp_path):
     assert paths.shape == (300, 80) and len(np.unique(paths, axis=0)) > 290
     assert not np.allclose(paths, generator.sample(300, 80, seed=3))
     assert generator.sample(5, 80, seed=2) == pytest.approx(paths[:5], abs=1e-6)
-    generator.save(tmp_path / "saved.safetensors")
-    loaded = generative.load(tmp_path / "saved.safetensors")
+    generator.save(tmp_path / "generator.safetensors")
+    loaded = generative.load(tmp_path)
     assert (np.vstack([*loaded.blocks(300, 80, seed=2)]) == paths).all()
     assert loaded.training == generator.training
 
@@ -255,6 +255,15 @@ def test_paths_are_written_a_few_rows_at_a_time(tmp_path, monkeypatch):
     assert list(table) == [f"path_{number}" for number in range(1, 12)]
     assert table.to_numpy() == pytest.approx(paths.T, rel=2e-7)
     assert [each.name for each in tmp_path.iterdir()] == ["paths.csv"]
+
+
+@pytest.mark.parametrize(
+    "blocks, message", [([], "no paths"), ([normal(2, 9), normal(2, 5)], r"\(paths, 9\), not")]
+)
+def test_blocks_that_make_no_table_are_refused(tmp_path, blocks, message):
+    with pytest.raises(InputError, match=message):
+        generative.write_paths(blocks, tmp_path / "paths.csv")
+    assert not any(tmp_path.iterdir())
 
 
 def test_garch_keeps_its_volatility_at_a_persistence_of_one():

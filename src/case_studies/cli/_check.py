@@ -70,7 +70,8 @@ def check(
             seed=seed,
             **reading,
         )
-    page = result.report(f"The fit in {posterior} against {result.history} of {prices}")
+    page = result.report(f"{name} against {prices.name}: {result.history}")
+    page.section("How to rerun it")
     page.code(command_line())
     files = {"statistics.csv": partial(write_csv, result.table, index=True)}
     if result.repriced is not None:
@@ -84,5 +85,5 @@ def _generator(word: str) -> Any:
     if word.lower() == "none":
         return None
     if word.lower() not in generative.METHODS and (Path(word).exists() or Path(word).suffix):
-        return generative.load(Path(word, "generator.safetensors") if Path(word).is_dir() else word)
+        return generative.load(word)
     return generative.named_method(word)

@@ -54,7 +54,7 @@ def generate(
         bool, typer.Option("--continue", help="Go on from the file's last price.")
     ] = False,
     generator: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A saved generator, in place of training.")
+        Path | None, typer.Option(metavar="DIR|FILE", help="A saved one, in place of training.")
     ] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -223,7 +223,9 @@ def _report(
     generative.add_distances(page, _rows(scores["trained"]), caption)
     if "later" in scores:
         generative.add_distances(page, _rows(scores["later"]), f"On the later {later}.")
-    page.section("How it was made")
-    generative.add_training(page, trained)
+    if "checkpoints" in trained.training:
+        page.section("Training")
+        generative.add_training(page, trained)
+    page.section("How to rerun it")
     page.code(command_line())
     return page

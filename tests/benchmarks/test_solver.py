@@ -97,14 +97,37 @@ def test_chain_under_constant_volatility():
         f"{own * 1e3:.2f} ms, error {error:.1e}",
     )
     show("against QdFp's fast scheme", qdfp / own, ">= 2")
-    once = seconds(lambda: calib.price(contracts, MARKET, 0.25))
-    error = np.abs(calib.price(contracts, MARKET, 0.25) - expected).max()
-    show(
-        "calib.price, grids included, against that scheme",
-        qdfp / once,
-        "",
-        f"{once * 1e3:.0f} ms, error {error:.1e}",
-    )
+
+
+@pytest.mark.parametrize("own_markets", [False, True])
+def test_one_off_prices(own_markets):
+    """Nothing is prepared on our side. QuantLib's instruments and engines are built beforehand."""
+    contracts, engine = puts(), ql.QdFpAmericanEngine
+    markets = np.tile([100, 0.05, 0.02, 0.25], (len(contracts), 1))
+    pricer = partial(calib.price, contracts, MARKET, 0.25)
+    if own_markets:
+        limits = [80, 0, 0, 0.1], [120, 0.08, 0.05, 0.7]
+        markets = np.random.default_rng(0).uniform(*limits, markets.shape)
+        pricer = partial(calib.pricing.black_scholes_price, contracts, *markets.T)
+
+    def quantlib(scheme):
+        engines = (engine(peers.quantlib_process(*market), scheme) for market in markets)
+        options = [peers.quantlib_options(contracts[i], e)[0] for i, e in enumerate(engines)]
+        return partial(peers.quantlib_prices, options)
+
+    precise = quantlib(engine.highPrecisionScheme())
+    expected, own = precise(), seconds(pricer, repeat=3)
+    error = np.abs(pricer() - expected).max()
+    assert error < TOLERANCE
+    name = "200 puts, each with its own market" if own_markets else "calib.price of the chain"
+    show(f"{name}, ms", own * 1e3, "", f"error {error:.1e}")
+    for name, peer in {
+        "fast": quantlib(engine.fastScheme()),
+        "accurate": quantlib(engine.accurateScheme()),
+        "high-precision": precise,
+    }.items():
+        detail = f"its error {np.abs(peer() - expected).max():.1e}"
+        show(f"against QdFp's {name} scheme", seconds(peer, repeat=3) / own, ">= 2", detail)
 
 
 def test_chain_under_local_volatility():

@@ -64,3 +64,7 @@ def test_prices_outside_the_bounds_have_no_volatility():
     prices = [-1, 0, 19, 20, 100, 101, np.nan, np.inf]
     assert np.isnan(black_implied_vol(prices, True, 100, 80, 1)).all()
     assert np.isnan(black_implied_vol(21, True, 100, 80, 0))
+
+
+def test_the_words_call_and_put_are_understood():
+    assert black_price(["put", "call"], 100, 120, 1, 0.0).tolist() == [20, 0]

@@ -120,6 +120,10 @@ def test_volatility_beyond_the_grid_fails_instead_of_being_wrong():
         (lambda: Contracts("straddle", 100, 1, "american"), "not 'call' or 'put'"),
         (lambda: Contracts("put", [], 1, "american"), "no contracts"),
         (lambda: LookbackContracts(110, 100, 1), "above the running maximum"),
+        (lambda: calib.european_lookback_price(110, 100, 1, 0, 0, 0.2), "above the running max"),
+        (lambda: calib.european_lookback_price(90, 100, 1, 0, 0, 20), "are decimals"),
+        (lambda: calib.black_price("straddle", 100, 100, 1, 0.2), "not 'call' or 'put'"),
+        (lambda: calib.implied_volatility([1, 2], CHAIN, Market(100)), "There are 2 prices for"),
         (lambda: Market(100, 5), "rates are decimals"),
         (lambda: calib.price(CHAIN, Market(100), 23.5), "volatilities are decimals"),
         (

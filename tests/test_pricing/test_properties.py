@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import calib
 from calib import Contracts, LookbackContracts, LookbackGrid, Market, Surface
-from calib.pricing._listed import constant
+from calib.pricing._listed import constant_grid
 from calib.pricing._native import pdas
 from calib.pricing._native.strips import FLOAT_STRIP
 
@@ -110,8 +110,8 @@ def test_order_of_the_lookback_schemes(scheme, order):
 def test_order_of_the_listed_scheme_before_extrapolation():
     # Andersen, Lake and Offengenden (2016).
     put, columns = Contracts("put", 100, 1, "american"), np.array([[100], [0.075], [0.05], [0.25]])
-    problem, splits = constant._Problem(put, Market(1.0), *columns), [2, 4, 8, 16]
-    errors = [100 * constant._on_grid(problem, [0], s)[0] - 8.584935826712853 for s in splits]
+    problem, splits = constant_grid.Problem(put, Market(1.0), *columns), [2, 4, 8, 16]
+    errors = [100 * constant_grid._on_grid(problem, [0], s)[0] - 8.584935826712853 for s in splits]
     assert slope(splits, errors) == pytest.approx(2, abs=0.2)
 
 

@@ -12,6 +12,8 @@ from ._basis import as_basis as as_basis
 from ._black import black_implied_vol as black_implied_vol
 from ._black import black_price as black_price
 from ._black import black_vega as black_vega
+from ._constant import american_price as american_price
+from ._constant import black_scholes_price as black_scholes_price
 from ._contracts import MAX_MATURITY as MAX_MATURITY
 from ._contracts import Contracts as Contracts
 from ._contracts import LookbackContracts as LookbackContracts
@@ -26,8 +28,6 @@ from ._fourier.process import Process as Process
 from ._fourier.variance_gamma import VARIANCE_GAMMA as VARIANCE_GAMMA
 from ._implied import implied_volatility as implied_volatility
 from ._listed.boundary import exercise_boundary as exercise_boundary
-from ._listed.constant import american_price as american_price
-from ._listed.constant import black_scholes_price as black_scholes_price
 from ._listed.operator import ListedOptions as ListedOptions
 from ._lookback.european import european_lookback_price as european_lookback_price
 from ._lookback.operator import AmericanLookbackPut as AmericanLookbackPut

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erfcx, ndtr, ndtri
 
+from ._contracts import either
 from ._types import Floats
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
@@ -21,6 +22,9 @@ _LAST_STEP = 1e-4
 
 
 def _intrinsic(is_call: ArrayLike, forward: ArrayLike, strike: ArrayLike) -> Floats:
+    # Any word would be true, and "put" would get a call's price.
+    if np.asarray(is_call).dtype.kind not in "bif":
+        is_call = either("type", is_call, "call", "put")
     return np.maximum(np.where(is_call, 1.0, -1.0) * np.subtract(forward, strike), 0.0)
 
 
@@ -41,7 +45,10 @@ def black_price(
     volatility: ArrayLike,
     discount: ArrayLike = 1.0,
 ) -> Floats:
-    """The price of a European option. Zero volatility gives the discounted intrinsic value."""
+    """The price of a European option. Zero volatility gives the discounted intrinsic value.
+
+    `is_call` holds booleans, or ``"call"`` and ``"put"``.
+    """
     deviation = np.multiply(volatility, np.sqrt(maturity))
     d = _d(_distance(forward, strike), deviation)
     time_value = np.minimum(forward, strike) * ndtr(d)

@@ -14,10 +14,13 @@ from ._types import Flags, Floats
 MAX_MATURITY = 100.0
 
 
-def _either(name: str, words: ArrayLike, true: str, false: str) -> Flags:
+def either(name: str, words: ArrayLike, true: str, false: str) -> Flags:
+    """Booleans, from booleans or from these two words."""
     words = np.asarray(words)
     if words.dtype == bool:
         return words
+    if words.dtype == object and all(isinstance(word, bool | np.bool_) for word in words.flat):
+        return words.astype(bool)
     is_true = words == true
     known = is_true | (words == false)
     require(known, f"The {name} is '{{}}', not {true!r} or {false!r}.", words)
@@ -39,6 +42,26 @@ def _set_columns(contracts: Any, **columns: ArrayLike) -> None:
         f"The maturity is {{:g}}, over the limit of {MAX_MATURITY:g}. Maturities are in years.",
         contracts.maturity,
     )
+
+
+def check_lookback(spot: ArrayLike, running_max: ArrayLike) -> None:
+    """Refuse a spot that is not positive, or is above its running maximum."""
+    check_positive("spot", spot)
+    check_positive("running maximum", running_max)
+    require(
+        np.less_equal(spot, running_max),
+        "The spot {:g} is above the running maximum {:g}, which includes today's spot.",
+        spot,
+        running_max,
+    )
+
+
+def as_column(contracts: "Contracts", name: str, values: ArrayLike) -> Floats:
+    """One number for each contract, from that many or from one."""
+    column, count = np.asarray(values, dtype=float).ravel(), len(contracts)
+    if len(column) not in (1, count):
+        raise InputError(f"There are {len(column):,} {name} for {count:,} contracts.")
+    return column if len(column) == count else np.full(count, column[0])
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -67,10 +90,10 @@ class Contracts:
     ) -> None:
         _set_columns(
             self,
-            is_call=_either("type", type, "call", "put"),
+            is_call=either("type", type, "call", "put"),
             strike=strike,
             maturity=maturity,
-            is_american=_either("exercise", exercise, "american", "european"),
+            is_american=either("exercise", exercise, "american", "european"),
         )
         check_positive("strike", self.strike)
 
@@ -111,16 +134,9 @@ class LookbackContracts:
             spot=spot,
             running_max=running_max,
             maturity=maturity,
-            is_american=_either("exercise", exercise, "american", "european"),
+            is_american=either("exercise", exercise, "american", "european"),
         )
-        check_positive("spot", self.spot)
-        check_positive("running maximum", self.running_max)
-        require(
-            self.spot <= self.running_max,
-            "The spot {:g} is above the running maximum {:g}, which includes today's spot.",
-            self.spot,
-            self.running_max,
-        )
+        check_lookback(self.spot, self.running_max)
 
     def __len__(self) -> int:
         return len(self.spot)

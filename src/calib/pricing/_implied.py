@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._black import black_implied_vol, black_vega
-from ._contracts import Contracts
-from ._listed.constant import american_price
+from ._constant import american_price
+from ._contracts import Contracts, as_column
 from ._market import MAX_VOLATILITY, Market
 from ._types import Floats
 
@@ -21,9 +21,9 @@ def implied_volatility(prices: ArrayLike, contracts: Contracts, market: Market) 
 
     NaN where the price is outside its bounds or says nothing about the volatility. European
     contracts get Black's volatility on the forward, as markets quote it. American ones are
-    inverted through the PDAS solver, where the spot drops by each cash dividend.
+    inverted through the same solvers as `price` uses, where the spot drops by each cash dividend.
     """
-    prices = np.broadcast_to(np.asarray(prices, dtype=float), len(contracts))
+    prices = as_column(contracts, "prices", prices)
     forward, discount = market.forward(contracts.maturity), market.discount(contracts.maturity)
     black = black_implied_vol(
         prices, contracts.is_call, forward, contracts.strike, contracts.maturity, discount

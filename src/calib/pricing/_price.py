@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from calib.runtime import InputError
 
+from ._constant import TOLERANCE, american_price
 from ._contracts import Contracts, LookbackContracts
-from ._listed.constant import TOLERANCE, american_price
 from ._listed.operator import ListedOptions
 from ._lookback.european import european_lookback_price
 from ._lookback.operator import AmericanLookbackPut

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from .._native.lanes import compiled
+from .._native.compiling import compiled
 from .._native.strips import Record, Strip, as_floats, as_lanes, as_records
 from .._types import Floats, Ints
 from .black_scholes import BLACK_SCHOLES

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import factorial
 
-from .._native.lanes import WIDTH, Number, compiled, if_positive, magnitude, total
+from .._native.compiling import compiled, fused
+from .._native.elementary import Pair, versine_and_sine
+from .._native.lanes import WIDTH, Number, if_positive, magnitude, total
 from .._native.strips import Strip, as_floats, as_lanes
-from .elementary import Pair, fused, versine_and_sine
 from .layout import HALF, NODES
 
 type Panel = tuple[float, float, float]

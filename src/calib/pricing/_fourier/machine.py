@@ -3,10 +3,10 @@
 Register 0 holds the frequencies, and step i writes register i + 1.
 """
 
-from .._native.lanes import compiled
+from .._native.compiling import compiled, fused
+from .._native.elementary import exponential, logarithm, modulus, square_root
 from .._native.strips import Record, Strip, as_floats, as_records
 from .._native.tables import INDEX
-from .elementary import exponential, fused, logarithm, modulus, square_root
 from .formula import (
     ADD,
     CONSTANT,

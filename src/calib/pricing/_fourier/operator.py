@@ -10,7 +10,7 @@ from .._market import Market, check_positive, check_rate
 from .._operator import Operator, Solution, SolveError
 from .._types import Floats
 from .carr_madan import fft_grids
-from .kernel import KERNEL
+from .kernel import FFT_KERNEL, KERNEL
 from .planner import ACCURACY, Planner
 from .process import Process
 
@@ -64,7 +64,8 @@ class FourierOptions(Operator):
             planner.fft = fft_grids(process, planner.maturity, lowest, typical, resolution)
         elif typical is not None:
             planner.fit_panels(process, typical, resolution)
-        super().__init__(KERNEL, planner.pack(process, resolution))
+        kernel = FFT_KERNEL if method == "carr-madan" else KERNEL
+        super().__init__(kernel, planner.pack(process, resolution))
 
     def values(self, parameters: ArrayLike) -> Floats:
         """Prices, of shape ``(n_outputs,)``. Raises `SolveError` if there are none."""

@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
-from .._native.lanes import WIDTH, compiled, larger, smaller, total
+from .._native.compiling import compiled, fused
+from .._native.elementary import exponential, real_exp
+from .._native.lanes import WIDTH, larger, smaller, total
 from .._native.strips import Record, Strip, as_floats, as_lanes
-from .elementary import exponential, fused, real_exp
 from .filon import (
     ABSCISSAE,
     EXPANSION,

@@ -1,7 +1,7 @@
 """Contracts that share nothing but a schedule: each lane has its own grid and volatility."""
 
+from .._native.compiling import compiled
 from .._native.kernel import NOT_CONVERGED, SOLVED, Kernel
-from .._native.lanes import compiled
 from .._native.pdas import FAILED
 from .._native.strips import Strip, as_lanes, as_records
 from .._native.tables import INDEX, ROOT, record

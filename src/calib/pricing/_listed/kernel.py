@@ -6,8 +6,9 @@ error cancels and it can be coarse.
 
 import math
 
+from .._native.compiling import compiled, inlined
 from .._native.kernel import INVALID_MARKET, SOLVED, Kernel
-from .._native.lanes import WIDTH, compiled, inlined
+from .._native.lanes import WIDTH
 from .._native.strips import Record, Strip, as_lanes, as_records
 from .._native.tables import INDEX, N_OUTPUTS, N_PARAMETERS, ROOT
 from .layout import BLOCK, CONTRACT, EXPIRY, PLAN, READING, SENSITIVITY, SPAN

@@ -6,8 +6,9 @@ level m to level m + 1. The strips are floats for a block of width 1, and else l
 
 import math
 
+from .._native.compiling import compiled
 from .._native.kernel import NEGATIVE_VOLATILITY, NOT_CONVERGED, OUTGROWN_GRID, SOLVED
-from .._native.lanes import compiled, if_positive, total
+from .._native.lanes import if_positive, total
 from .._native.pdas import FAILED, Bands
 from .._native.strips import Record, Strip, as_kind_of, as_records
 from . import steps

@@ -5,7 +5,7 @@ The parameters are the weights, then those of spot, borrow rates and dividends t
 
 import math
 
-from .._native.lanes import compiled
+from .._native.compiling import compiled
 from .._native.strips import Record, Strip, as_records
 from .._native.tables import INDEX, N_PARAMETERS
 

@@ -11,7 +11,8 @@ put-call parity holds on the grid. Dupire's forward equation in strike has the s
 A θ-step is solved for w = θ·new + (1 − θ)·old, which satisfies A w ≥ old.
 """
 
-from .._native.lanes import Number, compiled, compiled_sum, if_positive, larger, magnitude
+from .._native.compiling import compiled, compiled_sum
+from .._native.lanes import Number, if_positive, larger, magnitude
 from .._native.pdas import Bands, multiply, slack_of, solve_complementarity, sweep, transposed
 from .._native.strips import Strip
 

@@ -1,6 +1,6 @@
 """A step's volatility at every node, which is linear in the weights, and its transpose."""
 
-from .._native.lanes import compiled
+from .._native.compiling import compiled
 from .._native.strips import Record, Strip
 
 

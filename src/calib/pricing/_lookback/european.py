@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 from scipy.special import log_ndtr
 
 from .._black import black_price
+from .._contracts import check_lookback
 from .._grids import LEAST_DEVIATION
+from .._market import check_positive, check_rate, check_volatility
 from .._types import Floats
 
 # The formula is 0/0 at r = q, so within this many deviations of it the drift is averaged across.
@@ -23,6 +25,11 @@ def european_lookback_price(
     volatility: ArrayLike,
 ) -> Floats:
     """A put struck at the running maximum, plus the value of new maxima. Arguments broadcast."""
+    check_lookback(spot, running_max)
+    check_positive("maturity", maturity)
+    check_rate("rate", rate)
+    check_rate("dividend yield", dividend_yield)
+    check_volatility(volatility)
     drift: Any = np.subtract(rate, dividend_yield) * maturity
     discount = np.exp(-np.multiply(rate, maturity))
     deviation = np.maximum(np.multiply(volatility, np.sqrt(maturity)), LEAST_DEVIATION)

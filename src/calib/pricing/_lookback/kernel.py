@@ -4,17 +4,11 @@ A block is one maturity on one grid. Its outputs are either every level in turn 
 matrix), or weighted sums of its last level (prices of contracts).
 """
 
+from typing import Any
+
+from .._native.compiling import compiled, compiled_sum, inlined
 from .._native.kernel import NEGATIVE_VOLATILITY, NOT_CONVERGED, OUTGROWN_GRID, SOLVED, Kernel
-from .._native.lanes import (
-    WIDTH,
-    Number,
-    compiled,
-    compiled_sum,
-    if_positive,
-    inlined,
-    larger,
-    total,
-)
+from .._native.lanes import WIDTH, Number, if_positive, larger, total
 from .._native.pdas import (
     FAILED,
     SCRATCH_ROWS,
@@ -286,49 +280,48 @@ def _adjoint(
 
 
 @compiled
-def _scheme_forward(
-    data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, keep: int
-) -> int:
-    elements = _plan(data)[0].elements
-    if elements:
-        return _solve(elements, data, theta, tape, keep, out, work)
-    return _solve(None, data, theta, tape, keep, out, work)
+def _element_width(data: Strip) -> float:
+    return _plan(data)[0].elements
 
 
 @compiled
-def _scheme_tangent(
-    data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, count: int
-) -> int:
-    elements = _plan(data)[0].elements
-    if elements:
-        return _tangent(elements, data, theta, given, count, tape, out, work)
-    return _tangent(None, data, theta, given, count, tape, out, work)
+def _no_elements(data: Strip) -> None:
+    return None
 
 
-@compiled
-def _scheme_adjoint(
-    data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, count: int
-) -> int:
-    elements = _plan(data)[0].elements
-    if elements:
-        return _adjoint(elements, data, theta, given, tape, out, work)
-    return _adjoint(None, data, theta, given, tape, out, work)
+def _kernel(name: str, elements: Any) -> Kernel:
+    """Each scheme is a kernel of its own, so that neither waits for the other to compile."""
+
+    @compiled
+    def forward(
+        data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, keep: int
+    ) -> int:
+        return _solve(elements(data), data, theta, tape, keep, out, work)
+
+    @compiled
+    def tangent(
+        data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, count: int
+    ) -> int:
+        return _tangent(elements(data), data, theta, given, count, tape, out, work)
+
+    @compiled
+    def adjoint(
+        data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, count: int
+    ) -> int:
+        return _adjoint(elements(data), data, theta, given, tape, out, work)
+
+    @compiled
+    def batch(
+        data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, keep: int
+    ) -> int:
+        size = _plan(data)[2]
+        for lane in range(WIDTH):
+            for k in range(size):
+                work[k * WIDTH + lane] = theta[lane * size + k]
+        weights, levels = as_lanes(work), as_lanes(tape)
+        return _solve(elements(data), data, weights, levels, keep, out, weights + size)
+
+    return Kernel(f"{__name__}:{name}", forward, tangent, adjoint, batch)
 
 
-@compiled
-def _scheme_batch(
-    data: Strip, theta: Strip, given: Strip, out: Strip, tape: Strip, work: Strip, keep: int
-) -> int:
-    plan, _, size, _ = _plan(data)
-    for lane in range(WIDTH):
-        for k in range(size):
-            work[k * WIDTH + lane] = theta[lane * size + k]
-    weights, levels = as_lanes(work), as_lanes(tape)
-    if plan.elements:
-        return _solve(plan.elements, data, weights, levels, keep, out, weights + size)
-    return _solve(None, data, weights, levels, keep, out, weights + size)
-
-
-KERNEL = Kernel(
-    f"{__name__}:KERNEL", _scheme_forward, _scheme_tangent, _scheme_adjoint, _scheme_batch
-)
+KERNEL, PAPER_KERNEL = _kernel("KERNEL", _no_elements), _kernel("PAPER_KERNEL", _element_width)

@@ -28,7 +28,7 @@ from .._operator import Operator, digest
 from .._sizing import Sizing
 from .._surface import HasSurface
 from .._types import Floats
-from .kernel import BLOCK, KERNEL, PLAN, READING, STEP, WORK_ROWS
+from .kernel import BLOCK, KERNEL, PAPER_KERNEL, PLAN, READING, STEP, WORK_ROWS
 
 _SPACING = 0.04
 _STEPS = 40
@@ -122,7 +122,7 @@ class AmericanLookbackPut(Operator):
             self.nodes = nodes[:-1]
         else:
             planner.add_contracts(priced)
-        super().__init__(KERNEL, planner.pack())
+        super().__init__(PAPER_KERNEL if planner.elements else KERNEL, planner.pack())
 
     @property
     def identity(self) -> dict[str, str]:

@@ -10,7 +10,8 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
-from .._native.lanes import OPTIONS, Number, compiled, exp, if_positive, larger, magnitude, total
+from .._native.compiling import OPTIONS, compiled
+from .._native.lanes import Number, exp, if_positive, larger, magnitude, total
 from .._native.pdas import Bands
 from .._native.strips import Record, Strip
 

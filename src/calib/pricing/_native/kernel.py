@@ -23,12 +23,12 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
+from .compiling import entry_point
 from .lanes import WIDTH
 from .strips import as_floats, as_records
 from .tables import INDEX, N_OUTPUTS
@@ -196,6 +196,6 @@ class Kernel:
         # Numba's cache watches one file only. The name carries a hash of all the kernel's sources.
         digest = _digest(Path(inspect.getfile(routine.py_func)).parent)
         function.__qualname__ = f"{self._symbol(mode)}_{digest}"
-        native = numba.cfunc(SIGNATURE, cache=True, error_model="numpy")(function)
+        native = entry_point(function, SIGNATURE)
         binding.add_symbol(self._symbol(mode), native.address)
         return _C_SIGNATURE(native.address), native

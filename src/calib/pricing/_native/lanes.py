@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 
@@ -21,23 +21,6 @@ type Number = Any
 
 VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
-
-OPTIONS = {
-    "error_model": "numpy",
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-    "_nrt": False,
-}
-compiled: Callable[[Callable[..., Any]], Any] = njit(fastmath={"contract"}, **OPTIONS)
-"""Compile a kernel's helper. Its arithmetic keeps its order, which the recurrences rely on."""
-
-inlined: Callable[[Callable[..., Any]], Any] = njit(inline="always", **OPTIONS)
-"""Paste a helper into its callers, which lets it return a record."""
-
-compiled_sum: Callable[[Callable[..., Any]], Any] = njit(
-    fastmath={"contract", "reassoc", "nsz"}, **OPTIONS
-)
-"""Compile a helper whose sums may be reordered, so that they vectorise."""
 
 
 class _LanesType(types.Type):
@@ -83,22 +66,17 @@ def _call_llvm(builder: Any, name: str, value: Any) -> Any:
 
 
 def _define_arithmetic(instruction: str, *symbols: Any) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        return _lowering(
-            lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)),
-            left,
-            right,
-        )
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, instruction)(left, right, flags=("contract",))
 
-    def choose(left: Any, right: Any) -> Any:
-        def implement(left: Any, right: Any) -> Any:
-            return apply(left, right)
+    def result(left: Any, right: Any) -> Any:
+        return LANES if LANES in (left, right) else None
 
-        return implement if LANES in (left, right) else None
-
+    _, generate = _lowering(emit, LANES)
     for symbol in symbols:
-        overload(symbol, jit_options=OPTIONS)(choose)
+        type_callable(symbol)(lambda _: result)
+        for kinds in (LANES, LANES), (LANES, types.Any), (types.Any, LANES):
+            lower_builtin(symbol, *kinds)(generate)
 
 
 _define_arithmetic("fadd", operator.add, operator.iadd)

@@ -12,17 +12,8 @@ Vectors have one more entry than there are rows, for the value beyond the last r
 
 from typing import Any
 
-from .lanes import (
-    Number,
-    compiled,
-    compiled_sum,
-    filled_like,
-    if_positive,
-    larger,
-    magnitude,
-    smaller,
-    total,
-)
+from .compiling import compiled, compiled_sum
+from .lanes import Number, filled_like, if_positive, larger, magnitude, smaller, total
 from .strips import Strip, at, shifted
 
 type Bands = tuple[Any, Any, Any, Number]

@@ -1,4 +1,4 @@
-"""Elementary functions of complex lanes, as (real, imaginary) pairs, good to about 1e-15.
+"""Elementary functions of lanes, good to about 1e-15. A complex number is a (real, imaginary) pair.
 
 The C library's take one number at a time. These are polynomials with no branch, so they vectorise.
 """
@@ -9,28 +9,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.polynomial import Chebyshev, Polynomial
 
-from .._native.lanes import (
-    LANES,
-    OPTIONS,
-    VECTOR,
-    WIDTH,
-    Number,
-    convert,
-    if_positive,
-    larger,
-    magnitude,
-    smaller,
-)
+from .compiling import fused
+from .lanes import LANES, VECTOR, WIDTH, Number, convert, if_positive, larger, magnitude, smaller
 
 type Pair = tuple[Number, Number]
-
-fused: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **OPTIONS)
-"""Compile a helper that must leave no call behind, because lanes would pass through memory."""
 
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
 # Adding this rounds to a whole number, and leaves that number in the lowest bits.
@@ -50,6 +36,18 @@ _SINE = _economised(lambda k: (-1) ** k / math.factorial(2 * k + 1), 0, 2.47, 8)
 _COSINE = _economised(lambda k: (-1) ** k / math.factorial(2 * k), 0, 2.47, 9)
 _ARTANH = _economised(lambda k: 1 / (2 * k + 1), 0, 0.0295, 7)
 _ARCTAN = _economised(lambda k: (-1) ** k / (2 * k + 1), 0, 0.172, 11)
+
+
+@np.vectorize
+def _mills(t: float) -> float:
+    """Φ(−x) exp(x² / 2) / t at t = 5 / (5 + x), which is close to a polynomial."""
+    x = 5 / t - 5
+    return 0.5 * math.erfc(x / math.sqrt(2)) * math.exp(x * x / 2) / t
+
+
+_MILLS = tuple(
+    Chebyshev.interpolate(_mills, 11, [5 / 14, 1]).convert(kind=Polynomial).coef.tolist()
+)
 
 
 @intrinsic
@@ -96,7 +94,9 @@ def _emit_exponent(builder: Any, x: Any) -> Any:
 
 
 # The last two take and give whole numbers with `_ROUNDER` added.
-_root, _power_of_two, _exponent = map(_lanewise, (_emit_root, _emit_power_of_two, _emit_exponent))
+real_root, _power_of_two, _exponent = map(
+    _lanewise, (_emit_root, _emit_power_of_two, _emit_exponent)
+)
 
 
 @fused
@@ -109,6 +109,14 @@ def real_exp(x: Number) -> Pair:
     scale = _power_of_two(rounded)
     growth = scale * rest * _polynomial(rest, _EXPM1)
     return growth + scale, growth + (scale - 1.0)
+
+
+@fused
+def normal_cdf(x: Number) -> Number:
+    """Φ(x), with 10 digits of the nearer tail."""
+    t = 5.0 / (5.0 + magnitude(x))
+    tail = real_exp(-0.5 * x * x)[0] * t * _polynomial(t, _MILLS)
+    return if_positive(x, 1.0 - tail, tail)
 
 
 @fused
@@ -158,13 +166,13 @@ def logarithm(x: Number, y: Number, shift: float) -> Pair:
 
 @fused
 def modulus(x: Number, y: Number) -> Number:
-    return _root(x * x + y * y)
+    return real_root(x * x + y * y)
 
 
 @fused
 def square_root(x: Number, y: Number) -> Pair:
     """The principal root."""
-    major = _root(0.5 * (modulus(x, y) + magnitude(x)))
+    major = real_root(0.5 * (modulus(x, y) + magnitude(x)))
     minor = 0.5 * y / larger(1e-300, major)
     signed = if_positive(0.0 - y, 0.0 - major, major)
     return if_positive(x, major, magnitude(minor)), if_positive(x, minor, signed)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,8 +11,9 @@ import pandas as pd
 
 from calib import pricing
 from calib.market import ContractTable, Table, parse_date, read_curve, read_dividends
+from calib.market._venues import Venue
 from calib.pricing import Contracts, Floats, Ints, LookbackContracts, Market, Surface
-from calib.runtime import InputError, unknown_name
+from calib.runtime import InputError, progress, require, unknown_name
 
 _LOOKBACK = "lookback_put"
 _PROCESSES = {
@@ -21,32 +23,49 @@ _PROCESSES = {
     "variance-gamma": "VARIANCE_GAMMA",
 }
 _MODELS = ("black-scholes", "term-structure", *_PROCESSES)
+_RATE_COLUMNS = ("rate", "dividend_yield")
 _BASES = ("polynomial", "exponential", "sine", "piecewise")
 
 
-def price_table(contracts: ContractTable, model: str | None, facts: Mapping[str, Any]) -> Floats:
+def price_table(
+    contracts: ContractTable,
+    model: str | None,
+    facts: Mapping[str, Any],
+    date_order: str | None = None,
+) -> Floats:
     """The price of each row. `facts` fill what the table lacks, as `read_quotes` takes them."""
-    table = contracts.table
-    rows = _completed(contracts, model, facts)
-    valuation = pd.Timestamp(parse_date(facts["date"])) if "date" in facts else None
-    shared: dict[str, Any] = {
-        name: read_curve(name.replace("_", " "), facts[name], valuation)
-        for name in ("rate", "dividend_yield")
-        if name not in rows
-    }
-    if "dividends" in facts:
-        shared["dividends"] = read_dividends(facts["dividends"], valuation)
+    table, rows, facts = contracts.table, contracts.values.reset_index(drop=True), dict(facts)
+    if "date" in facts:
+        facts["date"] = pd.Timestamp(parse_date(facts["date"], date_order))
+        rows["date"] = rows["date"].fillna(facts["date"]) if "date" in rows else facts["date"]
+    dates = rows["date"].dropna().unique() if "date" in rows else []
+    valuation = dates[0] if len(dates) == 1 else facts.get("date")
 
-    prices = np.empty(len(rows))
+    shared: dict[str, Any] = {}
+    for name in [name for name in _RATE_COLUMNS if name in facts]:
+        curve = read_curve(name.replace("_", " "), facts.pop(name), valuation, date_order)
+        if len(curve.rates) == 1:
+            facts[name] = curve.rates[0]
+        elif name in rows:
+            raise table.error(f"The {name} is given both as a column and as a curve.")
+        else:
+            shared[name] = curve
+    if "dividends" in facts:
+        if len(dates) > 1:
+            raise table.error("--dividends needs one date of valuation, and the rows have several.")
+        shared["dividends"] = read_dividends(facts["dividends"], valuation, date_order=date_order)
+    rows = _completed(table, rows, {"model": model or _MODELS[0]} | facts, shared)
+
+    prices, done = np.empty(len(rows)), 0
     groups = rows.groupby(["model", rows["type"] == _LOOKBACK]).indices
-    for (name, is_lookback), positions in groups.items():
-        if cause := _refusal(name, is_lookback):
-            raise table.error(cause, positions[0])
-        if name in _PROCESSES:
-            prices[positions] = _fourier_prices(table, rows, positions, name, shared)
-            continue
-        for part, priced in _price_group(table, rows, positions, name, is_lookback, shared):
-            prices[part] = priced
+    with progress("Pricing", len(rows)) as advance:
+        for (name, is_lookback), positions in groups.items():
+            if cause := _refusal(name, is_lookback):
+                raise table.error(cause, positions[0])
+            group = _Group(table, rows.iloc[positions], name, is_lookback, shared)
+            for part, priced in group.prices():
+                prices[part] = priced
+                advance(done := done + len(part))
     return prices
 
 
@@ -60,46 +79,19 @@ def _refusal(model: str, is_lookback: bool) -> str:
     return ""
 
 
-def _fourier_prices(
-    table: Table, rows: pd.DataFrame, positions: Ints, model: str, shared: dict[str, Any]
-) -> Floats:
-    process, group = getattr(pricing, _PROCESSES[model]), rows.iloc[positions]
-    values = [_parameter(table, name, model, positions)[positions] for name in process.parameters]
-
-    def integral(name: str, times: Any) -> Floats:
-        return (
-            shared[name].integral(times) if name in shared else group[name].to_numpy(float) * times
-        )
-
-    with table.located(positions):
-        contracts, spot = _contracts(group, False), group["spot"].to_numpy(float)
-        maturity, dividends = contracts.maturity, shared.get("dividends", pricing.Dividends())
-        # Only the forward matters here, so cash dividends come off the spot.
-        for time, amount in zip(dividends.times, dividends.amounts, strict=True):
-            growth = np.exp(integral("rate", time) - integral("dividend_yield", time))
-            spot = spot - (time <= maturity) * amount / growth
-        rates = [integral(name, maturity) / maturity for name in ("rate", "dividend_yield")]
-        return pricing.fourier_prices(
-            contracts, spot, rates[0], rates[1], process, np.column_stack(values)
-        )
-
-
 def _completed(
-    contracts: ContractTable, model: str | None, facts: Mapping[str, Any]
+    table: Table, rows: pd.DataFrame, facts: Mapping[str, Any], shared: Mapping[str, Any]
 ) -> pd.DataFrame:
     """The table's values with every blank filled in. A curve stays out of it."""
-    table, rows = contracts.table, contracts.values.reset_index(drop=True)
     table.need("type")
     table.need("maturity", "days", "expiry")
-    defaults: dict[str, Any] = {"dividend_yield": 0.0, "model": model or _MODELS[0]} | dict(facts)
+    defaults = {"dividend_yield": 0.0, **facts}
     for name in ("model", "exercise", "spot", "rate", "dividend_yield"):
+        if name in shared:
+            continue
         option = f" Or pass --{name.replace('_', '-')}."
         if name not in defaults:
             table.need(name, otherwise=option)
-        elif name in ("rate", "dividend_yield") and isinstance(defaults[name], str):
-            if name in rows:
-                raise table.error(f"The {name} is given both as a column and as a curve.")
-            continue
         else:
             default = defaults[name].lower() if isinstance(defaults[name], str) else defaults[name]
             rows[name] = rows[name].mask(rows[name].isna(), default) if name in rows else default
@@ -109,10 +101,11 @@ def _completed(
         columns=rows.columns.union(["maturity", "strike", "running_max"], sort=False)
     )
     if "expiry" in rows and rows["maturity"].isna().any():
-        if "date" not in rows and "date" not in facts:
+        if "date" not in rows:
             raise table.error("An expiry needs the date of valuation. Pass --date.")
-        dates = rows["date"] if "date" in rows else pd.Timestamp(parse_date(facts["date"]))
-        years = (rows["expiry"] - dates) / pd.Timedelta(days=365)
+        # As in a file of quotes, a date with no time of day stands for that day's close.
+        now, then = Venue().last_open(rows["date"].to_numpy()), rows["expiry"].to_numpy()
+        years = pd.Series((Venue().settlement(then) - now) / np.timedelta64(365, "D"))
         rows["maturity"] = rows["maturity"].fillna(years)
     for name, needed in (
         ("maturity", True),
@@ -125,78 +118,134 @@ def _completed(
     return rows
 
 
-def _parameter(table: Table, name: str, model: str, positions: Ints) -> Floats:
-    if name not in table:
-        others = [column.name for column in table.columns if column.name]
-        close = get_close_matches(name, others, n=1)
-        hint = f" It has no parameter {close[0]!r}." if close else ""
-        raise table.error(f"{model} needs a column {name!r}.{hint}")
-    values = table.numbers(name)
-    table.require(
-        ~np.isnan(values) | ~np.isin(np.arange(len(values)), positions), f"The {name} is missing."
-    )
-    return values
+@dataclass(frozen=True)
+class _Group:
+    """Rows of one model and one kind of contract, indexed by their positions in the table."""
 
+    table: Table
+    rows: pd.DataFrame
+    model: str
+    is_lookback: bool
+    shared: Mapping[str, Any]
 
-def _price_group(
-    table: Table,
-    rows: pd.DataFrame,
-    positions: Ints,
-    model: str,
-    is_lookback: bool,
-    shared: dict[str, Any],
-) -> Iterator[tuple[Ints, Floats]]:
-    """Rows of one model and kind of contract, in parts that can be priced in one call."""
-    if model == "black-scholes":
-        rows = rows.assign(volatility=_parameter(table, "volatility", model, positions))
-        parameters = ["volatility"]
-    else:
-        _parameter(table, "w0", model, positions)
+    def prices(self) -> Iterator[tuple[Ints, Floats]]:
+        """Positions and their prices, in parts that can each be priced in one call."""
+        if self.model == "term-structure":
+            yield from self._solved(self._term_structures())
+            return
+        positions = self.rows.index.to_numpy()
+        if self.model in _PROCESSES:
+            yield positions, self._fourier_prices()
+            return
+        volatility = self._parameter("volatility")
+        with self.table.located(positions):
+            contracts, dividends = self._contracts(self.rows), self.shared.get("dividends")
+            if not self.is_lookback:
+                rates = (self.shared.get(name) or self._column(name) for name in _RATE_COLUMNS)
+                columns: Any = self._column("spot"), *rates, volatility, dividends
+                yield positions, pricing.black_scholes_price(contracts, *columns)
+                return
+            terms = contracts.spot, contracts.running_max, contracts.maturity
+            closed = pricing.european_lookback_price(*terms, *self._zero_rates(), volatility)
+        # The solver also takes the rows that it must refuse for their cash dividends.
+        solve = contracts.is_american | bool(dividends)
+        yield positions[~solve], closed[~solve]
+        if solve.any():
+            yield from self._solved(self.rows[[]].assign(volatility=volatility)[solve])
+
+    def _column(self, name: str) -> Floats:
+        return self.rows[name].to_numpy(float)
+
+    def _parameter(self, name: str) -> Floats:
+        table = self.table
+        if name not in table:
+            others = [column.name for column in table.columns if column.name]
+            close = get_close_matches(name, others, n=1)
+            hint = f" It has no parameter {close[0]!r}." if close else ""
+            raise table.error(f"{self.model} needs a column {name!r}.{hint}")
+        values = table.numbers(name)[self.rows.index]
+        with table.located(self.rows.index):
+            require(~np.isnan(values), f"The {name} is missing.")
+        return values
+
+    def _contracts(self, rows: pd.DataFrame) -> Any:
+        if self.is_lookback:
+            names = "spot", "running_max", "maturity", "exercise"
+            return LookbackContracts(*(np.asarray(rows[name]) for name in names))
+        return Contracts(*(np.asarray(rows[n]) for n in ("type", "strike", "maturity", "exercise")))
+
+    def _integral(self, name: str, times: Any) -> Floats:
+        curve = self.shared.get(name)
+        return curve.integral(times) if curve else self._column(name) * times
+
+    def _zero_rates(self) -> tuple[Floats, Floats]:
+        maturity = self._column("maturity")
+        rate, dividend_yield = (self._integral(name, maturity) / maturity for name in _RATE_COLUMNS)
+        return rate, dividend_yield
+
+    def _fourier_prices(self) -> Floats:
+        process = getattr(pricing, _PROCESSES[self.model])
+        values = np.column_stack([self._parameter(name) for name in process.parameters])
+        with self.table.located(self.rows.index):
+            contracts, spot = self._contracts(self.rows), self._column("spot")
+            pricing.check_positive("spot", spot)
+            dividends = self.shared.get("dividends", pricing.Dividends())
+            # Only the forward matters here, so cash dividends come off the spot.
+            for time, amount in zip(dividends.times, dividends.amounts, strict=True):
+                carry = self._integral("rate", time) - self._integral("dividend_yield", time)
+                spot = spot - (time <= contracts.maturity) * amount * np.exp(-carry)
+            require(spot > 0, "The dividends add up to more than the spot.")
+            rate, dividend_yield = self._zero_rates()
+            return pricing.fourier_prices(contracts, spot, rate, dividend_yield, process, values)
+
+    def _term_structures(self) -> pd.DataFrame:
+        """The columns `basis`, `w0`, `w1`, ... and `t1`, `t2`, ..., none with a gap before it."""
+        table, positions = self.table, self.rows.index
+        self._parameter("w0")
         table.need("basis", otherwise=f" A basis is one of: {', '.join(_BASES)}.")
-        numbered = sorted(
-            (n for n in rows if re.fullmatch(r"[wt]\d+", n)), key=lambda n: int(n[1:])
-        )
-        rows = rows.assign(**{name: table.numbers(name) for name in numbered})
-        parameters = ["basis", *numbered]
-    group = rows.iloc[positions]
-    flat = [name for name in ("rate", "dividend_yield") if name not in shared]
-    own_volatility = model == "black-scholes" and not is_lookback
-    if own_volatility and not shared:
-        with table.located(positions):
-            terms = (group[name].to_numpy(float) for name in ("spot", *flat, "volatility"))
-            yield positions, pricing.black_scholes_price(_contracts(group, False), *terms)
-        return
+        columns = {}
+        for letter, first in ("w", 0), ("t", 1):
+            numbers = [int(n[1:]) for n in self.rows if re.fullmatch(rf"{letter}\d+", n)]
+            before = np.ones(len(positions), dtype=bool)
+            for number in sorted(n for n in numbers if n >= first):
+                name, earlier = f"{letter}{number}", f"{letter}{number - 1}"
+                columns[name] = table.numbers(name)[positions]
+                given = ~np.isnan(columns[name])
+                before &= number == first or earlier in columns
+                with table.located(positions):
+                    require(before | ~given, f"There is a {name} but no {earlier}.")
+                before = given
+        return self.rows[["basis"]].assign(**columns)
 
-    keys = [*flat, *([] if is_lookback else ["spot"]), *([] if own_volatility else parameters)]
-    for within in group.groupby(keys, dropna=False).indices.values():
-        part, first = group.iloc[within], group.iloc[within[0]]
-        with table.located(positions[within]):
-            contracts = _contracts(part, is_lookback)
+    def _solved(self, parameters: pd.DataFrame) -> Iterator[tuple[Ints, Floats]]:
+        """One call of `price` for the rows of `parameters` that share them and their market."""
+        flat = [name for name in _RATE_COLUMNS if name not in self.shared]
+        keys = self.rows.loc[parameters.index, flat if self.is_lookback else [*flat, "spot"]]
+        keys = keys.join(parameters)
+        firsts, positions = keys.to_dict("records"), keys.index.to_numpy()
+        with self.table.located(positions):
+            contracts = self._contracts(self.rows.loc[positions])
+        for within in keys.groupby(list(keys), dropna=False).indices.values():
+            first = firsts[within[0]]
             try:
-                market = Market(first["spot"], **{name: first[name] for name in flat}, **shared)
-                if not own_volatility:
-                    priced = pricing.price(contracts, market, *_volatility(first[parameters]))
+                rates = {name: first[name] for name in flat}
+                market = Market(first.get("spot", 1.0), **rates, **self.shared)
+                yield (
+                    positions[within],
+                    pricing.price(contracts[within], market, *_volatility(first)),
+                )
             except InputError as error:
-                raise InputError(str(error), 0) from None
-            if own_volatility and isinstance(contracts, Contracts):
-                priced = pricing.american_price(contracts, market, part["volatility"].to_numpy())
-        yield positions[within], priced
+                raise self.table.error(str(error), positions[within[0]]) from None
 
 
-def _contracts(rows: pd.DataFrame, is_lookback: bool) -> Any:
-    kind, names = (
-        (LookbackContracts, ["spot", "running_max"])
-        if is_lookback
-        else (Contracts, ["type", "strike"])
-    )
-    return kind(*(rows[name].to_numpy() for name in [*names, "maturity", "exercise"]))
-
-
-def _volatility(row: pd.Series) -> tuple[Any, Surface]:
+def _volatility(row: Mapping[Any, Any]) -> tuple[Any, Surface]:
     """Weights and their surface, from a `volatility` or from `basis`, `w0`, `w1`, `t1`, ...."""
     if "volatility" in row:
         return row["volatility"], Surface()
-    weights, breaks = (row.filter(regex=rf"^{c}\d").dropna().to_numpy(float) for c in "wt")
+    weights, breaks = (
+        [value for name, value in row.items() if name[0] == letter and not np.isnan(value)]
+        for letter in "wt"
+    )
     size, basis = len(weights), str(row["basis"]).lower()
     match basis:
         case "polynomial":

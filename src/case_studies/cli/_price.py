@@ -44,7 +44,8 @@ def price(
     if posterior is None:
         from case_studies._price_table import price_table
 
-        added: Any = {"price": price_table(table, model, facts)}
+        with calib.showing_progress(sys.stderr.isatty()):
+            added: Any = {"price": price_table(table, model, facts, reading.get("date_order"))}
     else:
         for name in (facts.keys() - {"exercise"}) | ({"model"} if model else set()):
             option = name.replace("_", "-")

@@ -27,6 +27,11 @@ _COSTS = {
     "ess_per_second": "ESS a second",
     "ess_per_solve": "ESS a solve",
 }
+_RANKING = {
+    "difference_se": "its se",
+    "p": "effective parameters",
+    "high_pareto_k": "quotes with a high Pareto k",
+}
 _FORMATS = dict.fromkeys(
     ["rank", "bulk ESS", "tail ESS", "divergences", "exact solves", "ESS a second"], ",.0f"
 ) | {
@@ -98,11 +103,12 @@ def add_ranking(page: Page, ranking: pd.DataFrame) -> None:
     """Add a section with the table of `rank_models`."""
     page.section("Models by leave-one-out cross-validation")
     page.table(
-        ranking,
-        "elpd is the log predictive density of quotes left out one at a time: higher is "
-        "better. A difference under twice its standard error is not telling, and the estimate "
-        "is unreliable for quotes with a high Pareto k.",
-        dict.fromkeys(["elpd", "se", "difference", "difference_se", "p"], ",.1f"),
+        ranking.rename(columns=_RANKING),
+        "elpd is the log predictive density of quotes left out one at a time: higher is better. "
+        "The difference is from the best model's, and under twice its standard error (se) it is "
+        "not telling. The estimate is unreliable if many quotes have a high Pareto k, or if the "
+        "effective parameters far outnumber the model's own.",
+        dict.fromkeys(["elpd", "se", "difference", "its se", "effective parameters"], ",.1f"),
     )
 
 
@@ -127,5 +133,11 @@ def simulation_report(check: SimulationCheck) -> Page:
         "Simulation-based calibration", f"{len(check.ranks)} simulated data sets", [check.finding()]
     )
     page.figure(*figures.calibration_ranks({k: v.to_numpy() for k, v in check.ranks.items()}))
-    page.table(check.table.reset_index(), formats={"coverage_90": ".0%", "p_value": ".3f"})
+    names = {"coverage_90": "coverage", "p_value": "p-value"}
+    page.table(
+        check.table.reset_index().rename(columns=names),
+        "The coverage is how often the 90% interval held the true value. The p-value tests that "
+        "the ranks are uniform.",
+        {"coverage": ".0%", "p-value": ".3f"},
+    )
     return page

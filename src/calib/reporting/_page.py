@@ -9,12 +9,14 @@ from typing import Any
 
 import jinja2
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from calib.runtime import Finding, framed, whole_file
 
 _DOTS_PER_INCH = 130
 _PIXELS_PER_INCH = 100
+_PNG = {"compress_level": 3}
 
 
 class Page:
@@ -43,7 +45,9 @@ class Page:
     def figure(self, figure: Figure, caption: str) -> None:
         """Add a figure. The caption says how to read it."""
         image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+        figure.set_dpi(_DOTS_PER_INCH)
+        # savefig would draw it twice, once just for the layout.
+        FigureCanvasAgg(figure).print_png(image, metadata={"Software": None}, pil_kwargs=_PNG)
         png = base64.b64encode(image.getvalue()).decode()
         width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
         self._blocks.append({"kind": "figure", "png": png, "width": width, "caption": caption})

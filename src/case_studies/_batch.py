@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +108,8 @@ def run_batch(
     check_one_of_each(given)
     if out:
         check_destination(out, overwrite)
+        # Loaded while the workers start, and not after they end, when the other cores are idle.
+        import_module("case_studies._batch_report")
     inputs = Inputs(sources, study, data, given)
     with open_store(out) if out else nullcontext() as store:
         ledger = _Ledger(store, reports)

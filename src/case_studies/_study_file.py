@@ -95,10 +95,6 @@ class Plan:
         """The keyword arguments that `Calibration.fit` and `compare` share."""
         return vars(self.sampling) | {"surrogate": self.surrogate, "corrected": self.corrected}
 
-    @property
-    def hold_out(self) -> str | None:
-        return self.checks.hold_out
-
     def on(self, quotes: Quotes) -> "Study":
         """This plan on these quotes."""
         problems = [

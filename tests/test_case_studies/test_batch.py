@@ -339,7 +339,7 @@ def test_a_killed_command_keeps_the_earlier_result_and_its_finished_fits(stop, s
     )
     try:
         until(lambda: len(list(Path("out.unfinished").glob("[!.]*/"))) >= 3)
-        workers = psutil.Process(process.pid).children()
+        workers = psutil.Process(process.pid).children(recursive=True)
         # A terminal sends Ctrl-C to the whole group; a kill reaches the command only.
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
         error = process.communicate(timeout=120)[1]
@@ -376,7 +376,7 @@ def test_memory_stays_flat_over_200_chains(shared_study):
         command = psutil.Process(process.pid)
         for line in process.stderr:
             if line.startswith("days-") and len(readings) < 198:
-                family = [command, *command.children()]
+                family = [command, *command.children(recursive=True)]
                 readings.append({each.pid: each.memory_info().rss / 1e6 for each in family})
     table = pd.DataFrame(readings)
     early, late = table[20:40].median(), table[-20:].median()

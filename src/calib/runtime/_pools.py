@@ -1,19 +1,13 @@
-"""The two kinds of worker: processes on this machine, and those of a Dask cluster."""
+"""What a pool of workers is, and that of a Dask cluster."""
 
-import os
-import signal
-import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
 
 from ._errors import InputError, require
-from ._garbage import collect_rarely
 
 _CONNECT_SECONDS = 15
 _WAIT_FOR_WORKERS_SECONDS = 300
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 class Pool(Protocol):
@@ -29,52 +23,6 @@ class Pool(Protocol):
         """Drop the calls in progress. The pool can be used again."""
 
     def close(self) -> None: ...
-
-
-class Processes:
-    """joblib's process pool, started by the first call."""
-
-    def __init__(self, count: int) -> None:
-        from joblib.externals import loky
-
-        self.died: type[Exception] = loky.BrokenProcessPool
-        self._count, self._executor = count, None
-
-    def size(self) -> int:
-        return self._count
-
-    def submit(self, function: Callable[[bytes], Any], argument: bytes) -> Future:
-        from joblib.externals import loky
-
-        executor = self._executor = self._executor or loky.ProcessPoolExecutor(
-            self._count, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
-        )
-        try:
-            return executor.submit(function, argument)
-        except self.died as error:
-            failed: Future = Future()
-            failed.set_exception(error)
-            return failed
-
-    def reset(self) -> None:
-        if self._executor is not None:
-            self._executor.shutdown(kill_workers=True)
-        self._executor = None
-
-    close = reset
-
-
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    collect_rarely()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
 
 
 class Cluster:

@@ -2,7 +2,7 @@
 
 import pickle
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
@@ -12,7 +12,8 @@ from typing import Any
 
 from ._errors import InputError, require
 from ._parallel import available_cores
-from ._pools import Cluster, Pool, Processes
+from ._pools import Cluster, Pool
+from ._processes import Processes
 
 type _Job = tuple[int, Any]
 
@@ -26,7 +27,9 @@ _ONE_JOB = threading.Lock()
 
 
 @contextmanager
-def using_workers(count: int | None = None, scheduler: str | None = None) -> Iterator[None]:
+def using_workers(
+    count: int | None = None, scheduler: str | None = None, *, preload: Sequence[str] = ()
+) -> Iterator[None]:
     """Spread the block's batches, simulation checks and surrogate training solves over workers.
 
     Results do not depend on the workers. They live until the block ends, so each compiles once.
@@ -38,6 +41,9 @@ def using_workers(count: int | None = None, scheduler: str | None = None) -> Ite
     scheduler
         The address of a Dask scheduler, whose workers are used instead. They need the same
         version of bayescalib, and no shared disk.
+    preload
+        Libraries, such as ``"pymc"``, to import once for all the processes, which then share that
+        memory. The program needs an ``if __name__ == "__main__":`` guard, as for `multiprocessing`.
     """
     require(
         count is None or scheduler is None, "Give a number of workers or a scheduler, not both."
@@ -50,7 +56,7 @@ def using_workers(count: int | None = None, scheduler: str | None = None) -> Ite
     if scheduler is not None:
         pool = Cluster(scheduler)
     elif (count := count or available_cores()) > 1:
-        pool = Processes(count)
+        pool = Processes(count, preload)
     token = _pool.set(pool)
     try:
         yield
@@ -101,7 +107,8 @@ def _until_a_death(
     try:
         while True:
             room = _JOBS_A_WORKER * pool.size() - len(running)
-            for job in islice(waiting, 0 if lost else max(room, 0)):
+            # All are made before any is sent, as the first has to wait for the workers to start.
+            for job in list(islice(waiting, 0 if lost else max(room, 0))):
                 # As bytes, so that a Dask scheduler does not import what the job needs.
                 call = pickle.dumps((ours, cloudpickle.dumps((function, job[1]))))
                 running[pool.submit(_run, call)] = job

@@ -11,6 +11,8 @@ from ._options import QUOTES, with_options
 from ._results import Out, announce, command_line
 
 _EACH_FIT = {name: option for name, option in FIT.items() if name != "cores"}
+# What every fit loads. They load beside this process, which meanwhile reads the first chains.
+_LIBRARIES = ("pymc", "pytensor.link.numba.dispatch", "arviz_stats.base", "h5netcdf", "h5py")
 
 
 @with_options(given=_EACH_FIT, data=QUOTES)
@@ -43,14 +45,16 @@ def batch(
     stopped, the same command goes on from the finished fits.
     """
     from calib.runtime import showing_progress, using_workers
-    from case_studies._batch import run_batch
-    from case_studies._batch_store import unfinished_folder
 
-    try:
-        with showing_progress(), using_workers(workers, scheduler):
+    with showing_progress(), using_workers(workers, scheduler, preload=_LIBRARIES):
+        from case_studies._batch import run_batch
+        from case_studies._batch_store import unfinished_folder
+
+        try:
             result = run_batch(files, study, data, given, out, overwrite, reports, command_line())
-    except (KeyboardInterrupt, OSError):
-        if (kept := unfinished_folder(out)).is_dir():
-            print(f"Finished fits are kept in {kept}. The same command goes on.", file=sys.stderr)
-        raise
+        except (KeyboardInterrupt, OSError):
+            if (kept := unfinished_folder(out)).is_dir():
+                note = f"Finished fits are kept in {kept}. The same command goes on."
+                print(note, file=sys.stderr)
+            raise
     announce(out, result.findings)

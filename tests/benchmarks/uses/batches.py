@@ -3,6 +3,8 @@ import pandas as pd
 
 from tests.benchmarks.uses import use
 
+FACTS = "--rate", 0.04, "--dividend-yield", 0.015
+
 
 def heston_chains(folder, count, **sizes):
     """Files of simulated chains, a week apart."""
@@ -16,8 +18,27 @@ def heston_chains(folder, count, **sizes):
     return files
 
 
-@use("calib batch", "2 chains", "40 chains")
+@use("calib batch", "2 Heston chains of 175 quotes", "40 chains")
 def batch_command(large, folder):
     files = heston_chains(folder, 40 if large else 2)
-    facts = "--rate", 0.04, "--dividend-yield", 0.015
-    return ["batch", *files, "--model", "heston", *facts, "--out", "out"]
+    return ["batch", *files, "--model", "heston", *FACTS, "--out", "out"]
+
+
+@use("case_studies.batch", "2 Heston chains, on one worker", "20 chains, on one worker")
+def batch(large, folder):
+    import case_studies
+
+    files = heston_chains(folder, 20 if large else 2)
+    return lambda: case_studies.batch(files, "heston", workers=1, rate=0.04, dividend_yield=0.015)
+
+
+@use("calib.using_workers", "Two processes, one trivial job each")
+def using_workers(large, folder):
+    import calib
+    from calib.runtime import map_on_workers
+
+    def call():
+        with calib.using_workers(2), map_on_workers(abs, [1, 2]) as results:
+            list(results)
+
+    return call

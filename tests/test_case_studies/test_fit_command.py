@@ -115,6 +115,20 @@ def test_surrogate_is_trained_saved_and_used_again(command, lookbacks, tmp_path)
     assert status == 2 and "another rate" in error
 
 
+@pytest.mark.verify
+def test_a_cluster_solves_the_training_set_to_the_same_draws(command, lookbacks, tmp_path):
+    from tests.clusters import dask_cluster
+
+    (tmp_path / "study.toml").write_text(STUDY + "[surrogate]\nwidth = 12\nsteps = 50\n")
+    assert command("fit", "study.toml", "--out", "here")[0] == 0
+    with dask_cluster() as cluster:
+        words = "--scheduler", cluster.scheduler_address, "--out", "there"
+        assert command("fit", "study.toml", *words)[0] == 0
+        assert cluster.scheduler.n_tasks == 2048 / 512
+    here, there = ((tmp_path / name / "draws.csv").read_bytes() for name in ("here", "there"))
+    assert here == there
+
+
 def test_unconverged_fit_exits_with_3_and_says_so_first(command, lookbacks, tmp_path):
     words = ["fit", lookbacks, "--model", "term-structure", *MARKET, "--sampler", "nuts"]
     assert command(*words, "--draws", "20")[0] == 3
@@ -267,6 +281,8 @@ def test_chain_study(command, tmp_path):
         table.loc["heston", "RMSE, vol points"]
         < 0.3 * table.loc["black-scholes", "RMSE, vol points"]
     )
+    assert table.loc["term-structure, independent noise", "neighbours' correlation"] > 0.9
+    assert "On this chain we do not agree." in (tmp_path / "out/chain/report.html").read_text()
     assert (
         table.loc["heston", "interval score"]
         < table.loc["heston, independent noise", "interval score"]

@@ -6,12 +6,15 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from calib.runtime import whole_folder
+from surrogates import simulate_panel
 from tests import problems
+from tests.stand_in_fits import stand_in_fit
 from tests.test_portfolio import markets
 
 CALIB = Path(sys.executable).with_name("calib")
@@ -23,6 +26,9 @@ COMMANDS = {
     "batch": f"batch {FIT} --workers 1",
     "allocate": "allocate prices.csv --method exact",
     "generate": "generate history.csv --method garch --paths 50 --length 300",
+    "check": "check posterior.nc --prices history.csv --paths 99 --reprice 0",
+    "forecast": "forecast panel.csv --epochs 1",
+    "study": "study cardinality --quick",
 }
 
 
@@ -69,17 +75,40 @@ def contents(folder):
     return {path: path.read_bytes() for path in files if path.is_file()}
 
 
+@pytest.fixture(scope="module", params=COMMANDS)
+def finished(request, tmp_path_factory):
+    """A command that has run once: its words, its folder, and how long it took."""
+    folder = tmp_path_factory.mktemp(request.param)
+    problems.lookback_table(count=12).to_csv(folder / "lookbacks.csv", index=False)
+    markets.prices(5, 300).rename_axis("Date").to_csv(folder / "prices.csv")
+    markets.prices(5, 600).iloc[:, :1].rename_axis("Date").to_csv(folder / "history.csv")
+    simulate_panel(40, strikes=3, expiries=2).to_csv(folder / "panel.csv", index=False)
+    stand_in_fit("black-scholes").save(folder / "posterior.nc")
+    words = [CALIB, *COMMANDS[request.param].split(), "--out", "out", "--overwrite"]
+    began = time.monotonic()
+    ended = subprocess.run(words, cwd=folder, capture_output=True, text=True)
+    assert (folder / "out/report.html").exists(), ended.stderr
+    return words, folder, time.monotonic() - began
+
+
+def started(words, folder):
+    """A command in a process group of its own, which takes Ctrl-C as in a terminal."""
+    return subprocess.Popen(
+        words,
+        cwd=folder,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
 @pytest.mark.verify
-@pytest.mark.parametrize("name", COMMANDS)
-def test_a_command_that_runs_out_of_room_says_so_and_changes_nothing(name, tmp_path):
-    problems.lookback_table(count=12).to_csv(tmp_path / "lookbacks.csv", index=False)
-    markets.prices(5, 300).rename_axis("Date").to_csv(tmp_path / "prices.csv")
-    markets.prices(5, 600).iloc[:, :1].rename_axis("Date").to_csv(tmp_path / "history.csv")
-    words = [CALIB, *COMMANDS[name].split(), "--out", "out", "--overwrite"]
-    subprocess.run(words, cwd=tmp_path, check=True, capture_output=True)
+def test_a_command_that_runs_out_of_room_says_so_and_changes_nothing(finished):
+    words, tmp_path, _ = finished
     before = contents(tmp_path)
     for room in 20_000, 200_000:
-        if max(map(len, before.values())) < 1.1 * room:
+        if max(map(len, contents(tmp_path / "out").values())) < 1.1 * room:
             continue
         ended = subprocess.run(
             [*words, "--seed", "1"],
@@ -93,6 +122,27 @@ def test_a_command_that_runs_out_of_room_says_so_and_changes_nothing(name, tmp_p
 
 
 @pytest.mark.verify
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_command_that_is_stopped_leaves_the_earlier_result(finished, stop):
+    """Ctrl-C comes a third of the way through, and the kill once the result is being written."""
+    words, folder, seconds = finished
+    before = contents(folder / "out")
+    with started([*words, "--seed", "2"], folder) as process:
+        try:
+            if stop == signal.SIGINT:
+                time.sleep(seconds / 3)
+            else:
+                while process.poll() is None and not any(folder.glob(".out.*.writing/new")):
+                    time.sleep(0.0002)
+            os.killpg(process.pid, stop)
+            error = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode in (130, -stop) and "Traceback" not in error, error
+    assert contents(folder / "out") == before
+
+
+@pytest.mark.verify
 @pytest.mark.parametrize("sampler", ["nuts", "mh"])
 def test_ctrl_c_while_sampling_saves_nothing(sampler, tmp_path):
     problems.lookback_table(count=12).to_csv(tmp_path / "lookbacks.csv", index=False)
@@ -100,14 +150,7 @@ def test_ctrl_c_while_sampling_saves_nothing(sampler, tmp_path):
     (tmp_path / "out/summary.json").write_text("{}")
     before = contents(tmp_path)
     words = [CALIB, "fit", *FIT.split(), "--sampler", sampler, "--draws", "500000"]
-    with subprocess.Popen(
-        [*words, "--out", "out", "--overwrite"],
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with started([*words, "--out", "out", "--overwrite"], tmp_path) as process:
         try:
             next(line for line in process.stderr if line.startswith("Preparing the sampler"))
             with pytest.raises(subprocess.TimeoutExpired):

@@ -127,10 +127,11 @@ def _header_row(head: list[list[str]], vocabulary: Vocabulary) -> int:
     for i, row in enumerate(head[: max(last_data, 1)]):
         cells = _filled(row)
         worded = [cell for cell in cells if not cell.lstrip("-+")[:1].isdigit()]
-        score = vocabulary.score(worded)
         # Numbers may head columns, as tickers do in Asia, but then a name must lead the row.
         named = len(worded) > len(cells) / 2 or vocabulary.score(cells[:1])
-        if named and row not in head[:i] and (score or not _is_data(row)):
+        if not named or row in head[:i]:
+            continue
+        if (score := vocabulary.score(worded)) or not _is_data(row):
             known = sum(bool(vocabulary.meanings(cell)) for cell in worded)
             merits[i] = (score, known, len(cells), -i if _is_data(row) else i)
     if not merits:

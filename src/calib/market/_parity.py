@@ -44,7 +44,9 @@ NOTHING = Estimates(np.empty(0), np.empty(0), np.empty(0))
 
 def _edges(groups: np.ndarray) -> Ints:
     """Where each of the sorted groups starts, and where the last ends."""
-    return np.flatnonzero(np.append(np.diff(groups, prepend=-np.inf), 1))
+    is_edge = np.ones(len(groups) + 1, dtype=bool)
+    is_edge[1:-1] = groups[1:] != groups[:-1]
+    return np.flatnonzero(is_edge)
 
 
 def medians(values: Floats, groups: np.ndarray) -> Floats:
@@ -57,7 +59,7 @@ def medians(values: Floats, groups: np.ndarray) -> Floats:
     for start, end in pairwise(edges.tolist()):
         values[start:end].sort()
     starts = edges[:-1]
-    count = np.diff(np.append(0, np.cumsum(~np.isnan(values)))[edges])
+    count = np.add.reduceat(~np.isnan(values), starts, dtype=np.int64)
     return (values[starts + np.maximum(count - 1, 0) // 2] + values[starts + count // 2]) / 2
 
 
@@ -106,6 +108,8 @@ def rates(chain: Chain, calls: Ints, puts: Ints) -> Estimates:
     """Zero rates from European pairs: Tukey's regression, started from a median of slopes."""
     place, size = _places(chain.maturity[calls])
     used = (size > 1) & (place % -(-size // _MOST_PAIRS) == 0)
+    if not used.any():
+        return NOTHING
     calls, puts = calls[used], puts[used]
     maturity, group, count = np.unique(
         chain.maturity[calls], return_inverse=True, return_counts=True
@@ -185,12 +189,12 @@ def forwards_from_wings(chain: Chain, prices: Floats, discount: Floats, rows: In
     def misfit(forward: Floats) -> Floats:
         is_call = chain.is_call[rows]
         volatility = black_implied_vol(price, is_call, forward, strike, maturity, discount[rows])
-        return np.einsum("eij,ej->ei", off_parabola, volatility)
+        return np.einsum("eij,...ej->...ei", off_parabola, volatility)
 
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         for _ in range(4):
-            residual = misfit(forward)
-            slope = (misfit(forward * (1 + 1e-6)) - residual) / 1e-6
+            residual, moved = misfit(np.stack([forward, forward * (1 + 1e-6)]))
+            slope = (moved - residual) / 1e-6
             information = (slope * slope).sum(axis=1)
             forward *= np.exp(-(slope * residual).sum(axis=1) / information)[:, None]
         scatter = np.sqrt((residual * residual).sum(axis=1) / information)

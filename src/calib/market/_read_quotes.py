@@ -23,6 +23,8 @@ from ._table import Table
 from ._timing import read_times
 from ._valuing import Valuer
 
+_TEXT = pd.api.types.pandas_dtype("str")
+
 
 def read_quotes(source: Source, **options: Any) -> Quotes:
     """Read an option chain, find its market, and give every quote a volatility and a status.
@@ -160,7 +162,7 @@ def _move_to_one_forward(valuer: Valuer, rows: Ints, given: Given) -> None:
 
 
 def _text(words: list[Any], index: Ints) -> pd.api.extensions.ExtensionArray:
-    return pd.array(pa.array(words, pa.large_string()).take(index), dtype="str")
+    return pd.array(pa.array(words, pa.large_string()).take(index), dtype=_TEXT)
 
 
 def _frame(valuer: Valuer, identity: Identity, live: Flags) -> pd.DataFrame:

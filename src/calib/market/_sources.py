@@ -30,7 +30,17 @@ MAX_CELLS = 30_000_000
 # A header must lie within this many filled rows of the top.
 HEAD_ROWS = 60
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]
+# With "ascii" among them, a plain file is known at once and no other reading is scored.
+_ENCODINGS = [
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "gb18030",
+    "cp1252",
+]
 _SEPARATORS = "\t;,|"
 _CHUNK_ROWS = 500
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
@@ -103,12 +113,12 @@ def _columns(rows: pa.ListArray) -> list[pa.Array]:
 def _from_text(data: bytes, score: Callable[[list[str]], int]) -> Grid:
     found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
     try:
-        text = data.decode(found["encoding"] or "utf-8").replace("\0", "")
+        text = io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8").read()
     except UnicodeDecodeError:
         cause = "It is not a CSV, Excel or Parquet file. If it is text, save it as UTF-8."
         raise InputError(cause) from None
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Some exporters pad cells or files with NUL, which no editor shows.
+    text = text.replace("\0", "")
     separator = _separator(text, score)
     if len(text) > MAX_ROWS:
         _check("rows", text.count("\n"), MAX_ROWS)

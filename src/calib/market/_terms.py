@@ -6,8 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from calib.pricing import Floats, check_positive
-from calib.pricing._contracts import MAX_MATURITY
+from calib.pricing import MAX_MATURITY, Floats, check_positive
 from calib.runtime import InputError
 
 from ._headers import key

@@ -17,12 +17,12 @@ from ._table import Moments, Table, listed
 # A stated maturity this close to the dates' is taken to know the hours better.
 _HOURS_MATTER = 3 / 365
 _LONGEST_LISTED = 20
-_ONE_SNAPSHOT = np.timedelta64(1, "h")
+ONE_SNAPSHOT = np.timedelta64(1, "h")
 
 
 def read_times(chain: Chain, identity: Identity, options: QuoteOptions) -> pd.Timestamp | None:
     """Fill in dates and maturities, leave out what has expired, and return the valuation time."""
-    chain.table = _with_order_of_symbols(chain.table, identity)
+    chain.table = with_order_of_symbols(chain.table, identity)
     table, venue = chain.table, identity.venue
     typed = _terms.typed_maturity(table)
     expiry = _expiries(chain, identity, options)
@@ -60,7 +60,7 @@ def _refuse_days_as_years(table: Table, years: Floats) -> None:
         )
 
 
-def _with_order_of_symbols(table: Table, identity: Identity) -> Table:
+def with_order_of_symbols(table: Table, identity: Identity) -> Table:
     """Symbols spell the expiry one way only, which settles a date like 03/04/2026."""
     found = _dates.readings(table.column("expiry").cells[0].as_py())
     if identity.symbols and len(set(found.values())) > 1 and len(table.date_orders) > 1:
@@ -126,7 +126,7 @@ def _valuation(
     chain.stamp = _stamps(chain, identity, given, expiry, typed)
     stamps = chain.stamp[chain.ok & ~np.isnat(chain.stamp)]
     days = np.unique(pd.unique(stamps).astype("datetime64[D]"))
-    if len(days) > 1 and stamps.max() - stamps.min() > _ONE_SNAPSHOT:
+    if len(days) > 1 and stamps.max() - stamps.min() > ONE_SNAPSHOT:
         if given is None or np.datetime64(given, "D") not in days:
             raise table.error(
                 f"It holds quotes of {len(days)} days ({listed(list(days))}). "

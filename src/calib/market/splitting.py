@@ -18,7 +18,7 @@ from ._quotes import Quotes
 from ._read_quotes import quote_table, quotes_of
 from ._sources import Source
 from ._table import Moments, Table
-from ._timing import _ONE_SNAPSHOT, _with_order_of_symbols
+from ._timing import ONE_SNAPSHOT, with_order_of_symbols
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def split_chains(source: Source, **options: Any) -> list[Part]:
     nothing = Chain(table)
     nothing.leave_out(nothing.ok, "")
     identity = identify(nothing, chosen)
-    table = _settled(_with_order_of_symbols(table, identity))
+    table = _settled(with_order_of_symbols(table, identity))
     groups = [
         (name, day, rows)
         for name, own in _groups(_underlyings(identity), np.arange(len(table)))
@@ -102,7 +102,7 @@ def _days(table: Table, zone: str | None) -> Moments:
     """Each row's day. A snapshot that runs past midnight, or has gaps in its dates, is one day."""
     stamps = table.dates("date", zone)
     known, days = stamps[~np.isnat(stamps)], stamps.astype("datetime64[D]").astype(stamps.dtype)
-    if known.size and (np.ptp(known) <= _ONE_SNAPSHOT or len(np.unique(days[~np.isnat(days)])) < 2):
+    if known.size and (np.ptp(known) <= ONE_SNAPSHOT or len(np.unique(days[~np.isnat(days)])) < 2):
         return np.full_like(days, np.nanmax(days))
     return days
 

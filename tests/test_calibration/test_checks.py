@@ -7,6 +7,7 @@ import pytest
 
 import calib
 from case_studies.studies._lookback_examples import EXAMPLE_2
+from case_studies.studies._simulated_chain import as_quotes, simulated_chain
 from tests.problems import lookback_problem
 
 
@@ -62,5 +63,14 @@ def test_simulation_check_passes_auto_and_fails_a_wrong_likelihood(datasets):
 @pytest.mark.verify
 def test_auto_is_calibrated_on_the_papers_second_example():
     check = calib.simulation_check(EXAMPLE_2.problem(), 200)
+    print(check, check.table, sep="\n")
+    assert check.passed
+
+
+@pytest.mark.verify
+def test_auto_is_calibrated_on_mertons_curved_posteriors():
+    table = simulated_chain([0.03, 2, 0.045, 0.7, -0.7], np.random.default_rng(0), days=(43, 169))
+    noise = calib.Gaussian(sigma=0.01, units="implied-vol")
+    check = calib.simulation_check(calib.Calibration("merton", as_quotes(table), noise), 100)
     print(check, check.table, sep="\n")
     assert check.passed

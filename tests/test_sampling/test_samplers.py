@@ -114,11 +114,29 @@ def test_auto_follows_a_bent_posterior(seed):
         x = pm.Normal("x")
         pm.Normal("y", x**2, 0.3)
     idata = calib.sample(model, seed=seed)
-    assert idata.posterior.attrs["sampler"] == "nuts"
-    assert any("mportance" in step for step in json.loads(idata.posterior.attrs["steps"]))
-    summary = calib.summarise(idata)
-    assert np.abs(summary["mean"] - [0, 1]).max() < 0.2
-    assert float((idata.posterior["y"] > 2.7).mean()) == pytest.approx(0.104, abs=0.04)
+    assert "mixture" in json.loads(idata.posterior.attrs["steps"])[-1]
+    assert_agrees(calib.summarise(idata).loc[["x"]], 0.0, 1.0)
+    tails = [float((idata.posterior["y"] > edge).mean()) for edge in (2.7, 6.6)]
+    assert tails[0] == pytest.approx(0.104, abs=0.025) and 0.004 < tails[1] < 0.018
+
+
+def test_auto_reaches_the_neck_of_a_funnel():
+    with pm.Model() as model:
+        pm.Normal("x", 0, np.exp(0.5 * pm.Normal("v", 0, 2)), shape=3)
+    idata = calib.sample(model, seed=0)
+    assert idata.posterior.attrs["sampler"] == "importance"
+    assert_agrees(calib.summarise(idata).loc[["v"]], 0.0, 2.0)
+
+
+@pytest.mark.parametrize(("power", "sampler"), [(1, "nuts"), (2, "smc")])
+def test_auto_falls_back_when_the_weights_fail(monkeypatch, power, sampler):
+    monkeypatch.setattr(calib.Importance, "passes", lambda *_: False)
+    monkeypatch.setattr(calib.Importance, "_improved", lambda _, job, *failed: failed)
+    with pm.Model() as model:
+        x = pm.Normal("x", 0.3, 1.0)
+        pm.Normal("y", x**power, 0.1, observed=1.5)
+    facts = calib.sample(model, seed=0, draws=100, chains=2, cores=1).posterior.attrs
+    assert facts["sampler"] == sampler and "set aside" in facts["steps"]
 
 
 def test_auto_weighs_two_modes():
@@ -128,7 +146,7 @@ def test_auto_weighs_two_modes():
     grid = np.linspace(-3, 3, 20001)
     density = np.exp(-0.5 * (grid - 0.3) ** 2 - 0.5 * ((grid**2 - 1.5) / 0.1) ** 2)
     idata = calib.sample(model, seed=0)
-    assert idata.posterior.attrs["sampler"] == "smc" and "2 modes" in idata.posterior.attrs["steps"]
+    assert all(words in idata.posterior.attrs["steps"] for words in ("2 modes", "mixture"))
     expected = density[grid > 0].sum() / density.sum()
     assert float((idata.posterior["x"] > 0).mean()) == pytest.approx(expected, abs=0.04)
 
@@ -173,6 +191,16 @@ def test_refusals_name_the_way_out(problem):
         calib.InputError, match=r"NUTS has no parameter 'tuen'. Did you mean 'tune'"
     ):
         calib.NUTS(tuen=3)
+    for refused, cause in (
+        (lambda: problem.fit(seed=-1), "seed cannot be negative"),
+        (lambda: problem.fit(seed=0).price(calib.LookbackContracts(1, 1, 1), draws=1), "2 draws"),
+        (lambda: problem.prior_predictive(0), "one draw"),
+        (lambda: calib.Auto(starts=0), "one start"),
+        (lambda: calib.compare([]), "one problem"),
+        (lambda: calib.StudentT(freedom=0), "freedom must be positive"),
+    ):
+        with pytest.raises(calib.InputError, match=cause):
+            refused()
     with pm.Model(), pytest.raises(calib.InputError, match="continuous"):
         pm.Poisson("count", 3)
         calib.sample()
@@ -182,7 +210,7 @@ def test_a_large_model_gets_a_second_proposal_and_is_still_judged():
     with pm.Model() as model:
         pm.StudentT("x", nu=2.5, shape=24)
     idata = calib.sample(model, calib.Importance(least_efficiency=0.5), seed=0)
-    assert "adapted to those draws" in idata.posterior.attrs["steps"]
+    assert "was improved" in idata.posterior.attrs["steps"]
     assert not calib.diagnose(idata).converged
 
 

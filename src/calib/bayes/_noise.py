@@ -197,6 +197,13 @@ class StudentT(Gaussian):
     name = "student-t"
     freedom: Parameter = 4.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.freedom, float | int):
+            require(
+                self.freedom > 0, "The noise's freedom must be positive, not {:g}.", self.freedom
+            )
+
     def observe(self, prices: Any, quoted: Floats, scales: Scales) -> None:
         import pymc as pm
 

@@ -159,6 +159,7 @@ class Calibration:
 
     def prior_predictive(self, draws: int = 200, seed: Seed = None) -> xr.DataTree:
         """Draws of the parameters, and of the quotes that they imply, before seeing any."""
+        require(draws >= 1, "There must be at least one draw, not {}.", draws)
         setup, rng = self.unsized, np.random.default_rng(seed)
         if self.noise.learns:
             # Its size is not known before the quotes are, so a wide prior stands in for it.
@@ -189,6 +190,7 @@ class Calibration:
         check_sizes(draws, chains, cores)
         check_surrogate_use(sampler, surrogate is not None)
         seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
+        require(seed >= 0, "The seed cannot be negative.")
         setup, mode = self._sized
         for last_try in (False, True):
             rng = np.random.default_rng(seed)

@@ -102,6 +102,7 @@ def compare(
     if isinstance(problem, Sequence):
         problem = labelled_problems(problem)
     several = dict(problem) if isinstance(problem, Mapping) else {}
+    require(len(several) > 0 or not isinstance(problem, Mapping), "Give at least one problem.")
     first = next(iter(several.values()), problem)
     for name, other in several.items():
         same = np.array_equal(other.data.quoted, first.data.quoted)

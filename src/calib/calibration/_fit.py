@@ -153,6 +153,7 @@ class Fit:
             interval. One row for each contract, in order. If any is simulated, `standard_error`
             is that of `model_price`.
         """
+        require(draws >= 2, "An interval needs at least 2 draws, not {}.", draws)
         book = book_of(self.problem, contracts, options)
         return price_book(self, book, draws, seed, greeks, paths)
 

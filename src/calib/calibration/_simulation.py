@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from calib.pricing import Floats
 from calib.runtime import Finding, card, has_workers, map_on_workers, progress, require
@@ -38,7 +38,7 @@ class SimulationCheck:
         statistic = len(self.ranks) * (2 * _DEGREES + 1) @ legendre.mean(axis=1) ** 2
         coverage = ((self.ranks > 0.05) & (self.ranks < 0.95)).mean()
         table = pd.DataFrame(
-            {"coverage_90": coverage, "p_value": stats.chi2.sf(statistic, len(_DEGREES))}
+            {"coverage_90": coverage, "p_value": special.chdtrc(len(_DEGREES), statistic)}
         )
         return table.rename_axis("parameter")
 

@@ -11,6 +11,7 @@ from ._diagnostics import summarise as summarise
 from ._gaussian import ADVI as ADVI
 from ._gaussian import Laplace as Laplace
 from ._importance import Importance as Importance
+from ._jit import jitted as jitted
 from ._metropolis import Metropolis as Metropolis
 from ._metropolis import WhitenedMetropolis as WhitenedMetropolis
 from ._modes import Mode as Mode

@@ -2,22 +2,21 @@
 
 from dataclasses import dataclass
 
+from calib.runtime import require
+
 from ._importance import Importance
 from ._nuts import NUTS
 from ._pymc import SMC
 from ._sampler import Job, Run, Sampler
-from ._screen import MOST_DIMENSIONS
 
-_SMALL = 20
 # NUTS spends some 15 solves or more on an effective draw, so below this it is the cheaper method.
-_LEAST_EFFICIENCY = 0.07
-# Screened draws this uneven mean a shape, such as a funnel, whose tails Pareto k can miss.
-_LEAST_SCREENED_EFFICIENCY = 0.3
+# On a shape that one fit cannot follow, it spends far more.
+_LEAST_EFFICIENCY, _LEAST_MIXED_EFFICIENCY = 0.07, 0.03
 
 
 @dataclass(frozen=True)
 class Auto(Sampler):
-    """Importance sampling where it passes its checks, else NUTS; SMC if there are several modes.
+    """Importance sampling where it passes its checks, else NUTS, or SMC for several modes.
 
     Parameters
     ----------
@@ -29,41 +28,37 @@ class Auto(Sampler):
     name = "auto"
     starts: int | None = None
 
-    def prepare(self, job: Job) -> None:
-        Importance().prepare(job)
+    def __post_init__(self) -> None:
+        require(self.starts is None or self.starts >= 1, "There must be at least one start.")
 
     def count_starts(self, job: Job) -> int:
-        return self.starts or (6 if job.target.size <= _SMALL else 2)
+        return self.starts or (6 if job.is_small else 2)
 
     def run(self, job: Job) -> Run:
-        small, starts = job.target.size <= _SMALL, self.count_starts(job)
+        starts = self.count_starts(job)
         job = job.with_modes(starts)
-        if len(job.modes) > 1:
-            told = (
-                f"{len(job.modes)} modes were found from {starts} starts, so one fit would not do."
-            )
-            return (SMC().run(job) if small else _nuts(job)).after(told)
-
-        found = f"One mode was found from {starts} starts."
-        screened = job.target.size <= MOST_DIMENSIONS
-        least = _LEAST_SCREENED_EFFICIENCY if screened else _LEAST_EFFICIENCY
+        several = len(job.modes) > 1
+        modes = f"{len(job.modes)} modes were" if several else "One mode was"
+        found = f"{modes} found from {starts} starts."
+        if several and not job.is_small:
+            return _nuts(job).after(found)
+        least = _LEAST_MIXED_EFFICIENCY if job.is_small else _LEAST_EFFICIENCY
         importance = Importance(least_efficiency=least)
         proposal, pilot = importance.adapt(job)
-        if pilot.efficiency < least:
-            told = (
-                f"Importance sampling was too inefficient ({pilot.efficiency:.1%}) to go on with."
-            )
-            return _nuts(job).after(found, told)
-        run = importance.finish(job, proposal, pilot)
-        if importance.passes(job, run):
-            return run.after(found)
-        return _nuts(job).after(found, *run.steps, "That fails the check, so it was set aside.")
+        if pilot.closeness == 0:
+            told: tuple[str, ...] = ("No draw of importance sampling fell inside the posterior.",)
+        else:
+            run = importance.finish(job, proposal, pilot)
+            if importance.passes(job, run):
+                return run.after(found)
+            told = (*run.steps, "That fails the check, so it was set aside.")
+        return (SMC().run(job) if several else _nuts(job)).after(found, *told)
 
 
 def _nuts(job: Job) -> Run:
     # A few divergences can be all that shows of a tail that the chains never enter. A small model
     # is cheap to run again, so it is allowed none.
-    allowed = 0.0 if job.target.size <= _SMALL else 0.005
+    allowed = 0.0 if job.is_small else 0.005
     told: list[str] = []
     for target_accept in 0.85, 0.97, 0.995:
         run = NUTS(target_accept=target_accept).run(job).after(*told)

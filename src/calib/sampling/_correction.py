@@ -16,10 +16,11 @@ from calib.runtime import InputError, progress
 
 from ._auto import Auto
 from ._costs import unit_costs
-from ._diagnostics import MAX_PARETO_K
+from ._diagnostics import MAX_PARETO_K, is_new
 from ._frame import Frame
-from ._importance import EFFECTIVE_SHARE, Importance, resample, smoothed
-from ._proposal import kish
+from ._importance import EFFECTIVE_SHARE, Importance
+from ._pareto import smoothed
+from ._proposal import kish, resample
 from ._reduced import reduced
 from ._sampler import Job, Run, Sampler
 from ._target import Target, sobol
@@ -230,8 +231,8 @@ def _exact_gaps(job: Job, exact: Target, points: Floats, count: int) -> tuple[In
 
     The positions are spread evenly, and a point that repeats is solved once.
     """
-    is_new = np.append(True, (points[1:] != points[:-1]).any(axis=1))
-    distinct, which = points[is_new], np.cumsum(is_new) - 1
+    firsts = is_new(points)
+    distinct, which = points[firsts], np.cumsum(firsts) - 1
     order = np.argsort(np.arange(len(points)) * _GOLDEN % 1)
     gaps, taken = np.full(len(distinct), np.nan), count
     while True:

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from calib.pricing import Floats
+from calib.pricing import Flags, Floats
 from calib.runtime import Finding
 
 MAX_R_HAT = 1.01
@@ -32,28 +32,47 @@ def columns(posterior: Any) -> tuple[list[str], Floats]:
     return labels, np.concatenate(blocks, axis=2)
 
 
-def chain_statistics(draws: Floats, ess: bool = True) -> tuple[Floats, Floats, Floats]:
-    """Bulk ESS, tail ESS and R-hat of each scalar; NaN for one that never varies."""
+def chain_ess(draws: Floats) -> Floats:
+    """Bulk and tail ESS of each scalar; NaN for one that never varies."""
     from arviz_stats.base import array_stats
 
-    results = np.full((3, draws.shape[2]), np.nan)
-    varies = np.ptp(draws, axis=(0, 1)) > 0
+    results, varies = np.full((2, draws.shape[2]), np.nan), np.ptp(draws, axis=(0, 1)) > 0
     if varies.any() and draws.shape[1] >= 4:
         scalars = np.moveaxis(draws[:, :, varies], 2, 0)
-        # R-hat splits each chain in two; ArviZ still wants two to start from.
-        half = scalars.shape[2] // 2
-        chains = scalars if len(draws) > 1 else scalars[:, 0, : 2 * half].reshape(-1, 2, half)
         with np.errstate(divide="ignore", invalid="ignore"):
-            if ess:
-                results[0, varies] = array_stats.ess(scalars, method="bulk")
-                results[1, varies] = array_stats.ess(scalars, method="tail", prob=(0.05, 0.95))
-            results[2, varies] = array_stats.rhat(chains)
-    return results[0], results[1], results[2]
+            results[0, varies] = array_stats.ess(scalars, method="bulk")
+            results[1, varies] = array_stats.ess(scalars, method="tail", prob=(0.05, 0.95))
+    return results
+
+
+def split_r_hat(draws: Floats) -> Floats:
+    """Rank-normalised split R-hat of each scalar (Vehtari et al., 2021); NaN if it never varies.
+
+    It equals ArviZ's, which a default fit would otherwise load for this alone.
+    """
+    half = draws.shape[1] // 2
+    if half < 2:
+        return np.full(draws.shape[2], np.nan)
+    flat = np.concatenate([draws[:, :half], draws[:, -half:]]).reshape(-1, draws.shape[2])
+
+    def ratio(values: Floats) -> Floats:
+        ranks = pd.DataFrame(values).rank().to_numpy()
+        z = ndtri((ranks - 0.375) / (len(flat) + 0.25)).reshape(-1, half, flat.shape[1])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return z.mean(axis=1).var(axis=0, ddof=1) / z.var(axis=1, ddof=1).mean(axis=0)
+
+    worst = np.fmax(ratio(flat), ratio(np.abs(flat - np.median(flat, axis=0))))
+    return np.where(np.ptp(flat, axis=0) > 0, np.sqrt(worst + 1 - 1 / half), np.nan)
+
+
+def is_new(rows: Floats) -> Flags:
+    """Whether each row differs from the one before. Resampling keeps repeats side by side."""
+    return np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
 
 
 def resampled_ess(flat: Floats) -> Floats:
     """Bulk and tail ESS of independent draws, of which some are repeated side by side."""
-    firsts = np.flatnonzero(np.append(True, (flat[1:] != flat[:-1]).any(axis=1)))
+    firsts = np.flatnonzero(is_new(flat))
     shares = np.diff(firsts, append=len(flat)) / len(flat)
     ranks = (np.argsort(np.argsort(flat, axis=0, kind="stable"), axis=0)[firsts] + 0.5) / len(flat)
 
@@ -72,9 +91,10 @@ def summarise(idata: xr.DataTree) -> pd.DataFrame:
     """Mean, deviation, 90% interval, ESS and R-hat of each scalar in the posterior."""
     labels, draws = columns(idata["posterior"])
     flat, facts = draws.reshape(-1, len(labels)), idata["posterior"].attrs
-    bulk, tail, r_hat = chain_statistics(draws, ess="weighted_ess" not in facts)
     if "weighted_ess" in facts:
         bulk, tail = np.minimum(resampled_ess(flat), facts["weighted_ess"])
+    else:
+        bulk, tail = chain_ess(draws)
     held = facts.get("held", np.inf)
     low, median, high = np.quantile(flat, [0.05, 0.5, 0.95], axis=0)
     return pd.DataFrame(
@@ -86,7 +106,7 @@ def summarise(idata: xr.DataTree) -> pd.DataFrame:
             "q95": high,
             "ess_bulk": np.minimum(bulk, held),
             "ess_tail": np.minimum(tail, held),
-            "r_hat": r_hat,
+            "r_hat": split_r_hat(draws),
         },
         index=pd.Index(labels, name="parameter"),
     )

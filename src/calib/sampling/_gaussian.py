@@ -7,19 +7,24 @@ import numpy as np
 from calib.runtime import progress, require
 
 from ._frame import Frame
-from ._importance import smoothed
-from ._proposal import kish, propose
+from ._pareto import smoothed
+from ._proposal import Weighted, kish, weighed
 from ._pymc import quiet, standard_model, still_frame
 from ._sampler import Job, Run, Sampler
 
 
 def _gaussian_run(sampler: Sampler, job: Job, frame: Frame, told: str) -> Run:
     target, count = job.target, job.chains * sampler.draws(job)
-    sample = propose(target, frame, count, job.rng, job.cores, heavy=False)
+
+    def drawn(count: int) -> Weighted:
+        z = job.rng.standard_normal((count, target.size))
+        return weighed(target, frame, z, -0.5 * (z**2).sum(axis=1), job.cores)
+
+    sample = drawn(count)
     weights, pareto_k = smoothed(sample.log_weights)
     # Where the posterior is zero there are no prices to predict with, so those draws are redone.
     while (failed := sample.log_weights == -np.inf).any() and weights.any():
-        again = propose(target, frame, int(failed.sum()), job.rng, job.cores, heavy=False)
+        again = drawn(int(failed.sum()))
         sample.points[failed], sample.log_weights[failed] = again.points, again.log_weights
     points = sample.points.reshape(job.chains, -1, target.size)
     return Run(sampler.name, points, {}, (told,), pareto_k, kish(weights), exact=False)

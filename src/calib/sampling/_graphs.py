@@ -26,6 +26,7 @@ from pytensor.tensor.random.type import RandomType
 
 from calib.bayes import Solve
 
+from ._jit import jitted
 from ._structure import Structure
 
 type Tensor = Any
@@ -127,9 +128,7 @@ class Graphs:
         # Each argument costs time in every call, so only those in use are passed on.
         needed = set(graph_inputs(outputs))
         used = [i for i, argument in enumerate(arguments) if argument in needed]
-        mode = pytensor.compile.get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
-        inputs = inputs + [arguments[i] for i in used]
-        return pytensor.function(inputs, outputs, mode, on_unused_input="ignore").vm.jit_fn, used
+        return jitted(inputs + [arguments[i] for i in used], outputs), used
 
     @cached_property
     def before(self) -> tuple[Callable[..., Any], list[int]]:

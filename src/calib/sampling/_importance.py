@@ -1,58 +1,41 @@
-"""Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry, 2024)."""
+"""Importance sampling from the cheapest proposal whose weights pass their check."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from calib.pricing import Floats, Ints
 from calib.runtime import InputError, progress, require
 
 from ._diagnostics import MAX_PARETO_K, resampled_ess
 from ._frame import Frame
-from ._proposal import GOOD_EFFICIENCY, MOST_FLIPS, Weighted, adapted, best_frame, kish, propose
+from ._mixture import Mixture
+from ._proposal import Proposal, Weighted, kish, resample
 from ._sampler import Job, Run, Sampler
-from ._screen import MOST_DIMENSIONS, Screen, solves_to_fit, unscreened
+from ._screen import MOST_DIMENSIONS, Screen, solves_to_fit
+from ._student import GOOD_EFFICIENCY, MOST_FLIPS, Student, adapted, best_frame, matched
 
 EFFECTIVE_SHARE = 0.7
-_MANY_DIMENSIONS = 20
-# A pilot this even is left as it is: plain, or screened.
-_PLAIN_EFFICIENCY, _SCREENED_EFFICIENCY = 0.88, 0.8
-
-
-def smoothed(log_weights: Floats) -> tuple[Floats, float]:
-    """Normalised weights with their tail smoothed, and the tail's Pareto k."""
-    from arviz_stats.base import array_stats
-
-    weights, positive = np.zeros(len(log_weights)), np.isfinite(log_weights)
-    kept = log_weights[positive]
-    if len(kept) < 25:
-        weights[positive] = np.exp(kept - kept.max(initial=-np.inf))
-        return weights / max(weights.sum(), 1e-300), np.inf
-    if np.ptp(kept) < 1e-6:
-        return positive / positive.sum(), -np.inf
-    # ArviZ takes the negative of the log weights.
-    logs, pareto_k = array_stats.psislw(-kept)
-    weights[positive] = np.exp(logs)
-    return weights, float(pareto_k)
-
-
-def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
-    """Systematic resampling. Repeats stay side by side, where any estimate of ESS sees them."""
-    edges = np.cumsum(weights)
-    return np.searchsorted(edges, (rng.random() + np.arange(count)) * (edges[-1] / count))
+# A pilot this even is left as it is: plain, screened, or from a mixture.
+_PLAIN_EFFICIENCY, _SCREENED_EFFICIENCY, _MIXED_EFFICIENCY = 0.88, 0.8, 0.4
+# Below this, a proposal is improved for as long as it can be, rather than drawn from.
+_POOR_EFFICIENCY = 0.1
+_MIXTURE_DRAWS = 1200
+# Pareto k cannot be judged from a few hundred draws, and is noisy until there are thousands.
+_LEAST_DRAWS, _SURE_DRAWS = 500, 2000
 
 
 @dataclass(frozen=True)
 class Importance(Sampler):
-    """Independent draws from a heavy-tailed fit at the mode, weighted and resampled.
+    """Independent draws from a heavy-tailed fit to the posterior, weighted and resampled.
 
-    In a few dimensions the draws are screened first, so that most solves count.
-    It draws until every parameter has 70% as many effective draws as there are draws.
+    In a few dimensions the draws are screened first, so that most solves count. In up to 20, a
+    mixture takes over if one fit will not do. It draws until every parameter has 70% as many
+    effective draws as there are draws.
 
     Parameters
     ----------
     rounds
-        The most rounds in which the proposal is adapted.
+        The most rounds in which a proposal is adapted; a mixture takes twice as many.
     least_efficiency
         It stops short if fewer than this share of the solves become effective draws, or if
         Pareto k shows that more draws would not help.
@@ -63,41 +46,39 @@ class Importance(Sampler):
     least_efficiency: float = 0.03
 
     def __post_init__(self) -> None:
+        require(self.rounds >= 0, "The number of rounds cannot be negative.")
         require(0 < self.least_efficiency < 1, "least_efficiency must lie between 0 and 1.")
-
-    def prepare(self, job: Job) -> None:
-        smoothed(np.zeros(1))  # loads ArviZ
-        super().prepare(job)
 
     def run(self, job: Job) -> Run:
         job = job.with_modes()
         return self.finish(job, *self.adapt(job))
 
-    def adapt(self, job: Job) -> tuple[Frame | Screen, Weighted]:
-        """The best proposal found, and its pilot sample."""
+    def adapt(self, job: Job) -> tuple[Proposal, Weighted]:
+        """The first proposal to try, and its pilot sample."""
+        if self.rounds and job.is_small and len(job.modes) > 1:
+            return self._mixed(job, Mixture.at(job.target, job.modes, job.rng), 2 * self.rounds)
         with progress("Fitting a proposal"):
             few = job.target.size <= MOST_DIMENSIONS
             flips = 0 if few and self.rounds else MOST_FLIPS
             frame, sample = best_frame(job.target, job.modes[0], job.seed(), job.cores, flips=flips)
             if sample.closeness == 0 or sample.efficiency > _PLAIN_EFFICIENCY or not self.rounds:
-                return frame, sample
-            return (self._screened if few else self._moved)(job, frame, sample)
+                return Student(frame), sample
+            return (self._screened if few else self._matched)(job, frame, sample)
 
-    def _moved(self, job: Job, frame: Frame, sample: Weighted) -> tuple[Frame, Weighted]:
-        best = frame, sample
+    def _matched(self, job: Job, frame: Frame, sample: Weighted) -> tuple[Proposal, Weighted]:
+        best = Student(frame), sample
         for done in range(self.rounds):
-            if best[1].efficiency > GOOD_EFFICIENCY or sample.closeness == 0:
+            if best[1].efficiency > (_MIXED_EFFICIENCY if done else GOOD_EFFICIENCY):
                 break
-            frame = adapted(frame, sample)
-            sample = propose(job.target, frame, 200 + 3 * job.target.size, job.rng, job.cores)
+            student = Student(matched(job.target, best[0].frame, job.rng, job.cores))
+            sample = student.propose(job.target, 200 + 3 * job.target.size, job.rng, job.cores)
             gained = sample.closeness > 1.03 * best[1].closeness
-            if sample.closeness > best[1].closeness or done == 0:
-                best = frame, sample
-            if done and not gained:
+            best = max(best, (student, sample), key=lambda tried: tried[1].closeness)
+            if not gained:
                 break
         return best
 
-    def _screened(self, job: Job, frame: Frame, seen: Weighted) -> tuple[Screen, Weighted]:
+    def _screened(self, job: Job, frame: Frame, seen: Weighted) -> tuple[Proposal, Weighted]:
         screen, size = Screen(frame), job.target.size
         sample = screen.propose(job.target, max(solves_to_fit(size, 3), 64), job.rng, job.cores)
         for _ in range(self.rounds):
@@ -111,34 +92,55 @@ class Importance(Sampler):
                 break
         return screen, sample
 
-    def finish(self, job: Job, proposal: Frame | Screen, sample: Weighted) -> Run:
-        """Add to the pilot `sample` until it is large enough, and resample it."""
-        run, sample = self._grown(job, proposal, sample)
-        large = job.target.size > _MANY_DIMENSIONS and self.rounds > 0
-        if isinstance(proposal, Screen) or not large or self.passes(job, run):
-            return run
-        # A pilot is too small to adapt many dimensions well, and the alternative is a long NUTS.
-        proposal = adapted(proposal, sample)
-        pilot = propose(job.target, proposal, 500, job.rng, job.cores)
-        told = "That fails the check, so the proposal was adapted to those draws."
-        return self._grown(job, proposal, pilot)[0].after(*run.steps, told)
+    def _mixed(self, job: Job, mixture: Mixture, rounds: int) -> tuple[Proposal, Weighted]:
+        """`mixture`, grown until three rounds in a row have found nothing that it misses."""
+        even = 0
+        with progress("Fitting a mixture", rounds) as advance:
+            for done in range(rounds):
+                sample = mixture.propose(job.target, _MIXTURE_DRAWS, job.rng, job.cores)
+                mixture = mixture.grown(job.target, sample, job.rng)
+                even = even + 1 if sample.efficiency > _MIXED_EFFICIENCY else 0
+                advance(done + 1)
+                if even == 3:
+                    break
+            return mixture, mixture.propose(job.target, _SURE_DRAWS, job.rng, job.cores)
+
+    def _improved(self, job: Job, failed: Proposal, sample: Weighted) -> tuple[Proposal, Weighted]:
+        if isinstance(failed, Mixture):
+            return self._mixed(job, failed.grown(job.target, sample, job.rng), self.rounds)
+        if job.is_small:
+            return self._mixed(job, Mixture.at(job.target, job.modes, job.rng), 2 * self.rounds)
+        student = Student(adapted(failed.frame, sample))
+        return student, student.propose(job.target, _LEAST_DRAWS, job.rng, job.cores)
+
+    def finish(self, job: Job, proposal: Proposal, sample: Weighted) -> Run:
+        """Add to the pilot `sample` until it is large enough, and resample it.
+
+        A proposal that fails is improved, and its draws are set aside.
+        """
+        told: tuple[str, ...] = ()
+        for _ in range(min(self.rounds, 3 if job.is_small else 1)):
+            least = max(self.least_efficiency, proposal.least_efficiency, _POOR_EFFICIENCY)
+            run, sample = self._grown(job, proposal, sample, least)
+            if self.passes(job, run):
+                return run.after(*told)
+            told += (*run.steps, "That fails the check, so the proposal was improved.")
+            proposal, sample = self._improved(job, proposal, sample)
+        return self._grown(job, proposal, sample, self.least_efficiency)[0].after(*told)
 
     def passes(self, job: Job, run: Run) -> bool:
         """Whether the run's weights can be trusted, and give the effective draws that are due."""
         wanted = EFFECTIVE_SHARE * job.chains * self.draws(job)
         return run.pareto_k <= MAX_PARETO_K and run.held >= wanted
 
-    def _grown(self, job: Job, proposal: Frame | Screen, sample: Weighted) -> tuple[Run, Weighted]:
-        count, screened = job.chains * self.draws(job), isinstance(proposal, Screen)
-        frame = proposal.frame if isinstance(proposal, Screen) else proposal
-        # Pareto k cannot be judged from a few hundred draws.
-        wanted, least = EFFECTIVE_SHARE * count, 500
+    def _grown(
+        self, job: Job, proposal: Proposal, sample: Weighted, least_efficiency: float
+    ) -> tuple[Run, Weighted]:
+        count = job.chains * self.draws(job)
+        wanted, least, sure = EFFECTIVE_SHARE * count, _LEAST_DRAWS, max(count, _SURE_DRAWS)
         with progress("Importance sampling", int(wanted)) as advance:
             while True:
-                weights, pareto_k = smoothed(sample.log_weights)
-                if isinstance(proposal, Screen):
-                    # Screening flattens the weights, and would hide a tail that the draws miss.
-                    weights, pareto_k = sample.weights(), smoothed(unscreened(sample))[1]
+                weights, pareto_k = proposal.judged(sample)
                 if not weights.any():
                     raise InputError("No draw fell inside the posterior. Use the sampler nuts.")
                 chosen = resample(weights, count, job.rng)
@@ -149,28 +151,22 @@ class Importance(Sampler):
                     flat = np.column_stack([rows.reshape(count, -1) for rows in variables])
                     held = min(held, np.nanmin(resampled_ess(flat)[0]))
                 advance(int(held))
-                futile = held < self.least_efficiency * len(sample)
-                futile |= pareto_k > MAX_PARETO_K and len(sample) >= max(count, 2000)
+                futile = held < least_efficiency * len(sample)
+                futile |= pareto_k > MAX_PARETO_K and len(sample) >= sure
                 if pareto_k > MAX_PARETO_K and held >= wanted and not futile:
-                    # Pareto k is noisy, so it gets a second look before the draws are given up.
-                    least = max(2 * len(sample), count, 2000)
+                    # Pareto k gets a second look before the draws are given up.
+                    least = max(2 * len(sample), sure)
                 if (held >= wanted or futile) and len(sample) >= least:
                     break
-                more = np.clip(
-                    len(sample) * (1.03 * wanted / held - 1), 0.1 * len(sample), 3 * len(sample)
-                )
-                more = max(int(more), least - len(sample))
-                if isinstance(proposal, Screen):
-                    sample += proposal.propose(job.target, more, job.rng, job.cores)
-                else:
-                    sample += propose(job.target, frame, more, job.rng, job.cores)
-        natural = ", ".join(frame.natural)
+                more = len(sample) * np.clip(1.03 * wanted / held - 1, 0.1, 3.0)
+                more = least - len(sample) if futile else max(int(more), least - len(sample))
+                sample += proposal.propose(job.target, more, job.rng, job.cores)
+        natural = ", ".join(proposal.frame.natural)
         where = (
             f"with {natural} on the natural scale" if natural else "in unconstrained coordinates"
         )
         told = (
-            f"Importance sampling {where} turned {len(sample):,} "
-            f"{'screened ' * screened}draws into "
+            f"Importance sampling {where} turned {len(sample):,} {proposal.kind} into "
             f"{kish(weights):,.0f} effective ones, with Pareto k {pareto_k:.2f}."
         )
         points = sample.points[chosen].reshape(job.chains, -1, job.target.size)

@@ -9,7 +9,7 @@ import numpy as np
 from calib.pricing import Floats
 from calib.runtime import progress, require
 
-from ._diagnostics import MAX_R_HAT, MIN_ESS, chain_statistics
+from ._diagnostics import MAX_R_HAT, MIN_ESS, chain_ess, split_r_hat
 from ._frame import Frame
 from ._sampler import Job, Run, Sampler
 
@@ -105,8 +105,9 @@ class NUTS(Sampler):
 def _long_enough(job: Job, run: Run) -> bool:
     variables = job.target.variables(run.points.reshape(-1, job.target.size), job.cores)
     scalars = [rows.reshape(*run.points.shape[:2], -1) for rows in variables.values()]
-    bulk, tail, r_hat = chain_statistics(np.concatenate(scalars, axis=2))
-    return not ((r_hat > MAX_R_HAT) | (np.minimum(bulk, 2 * tail) < MIN_ESS)).any()
+    draws = np.concatenate(scalars, axis=2)
+    bulk, tail = chain_ess(draws)
+    return not ((split_r_hat(draws) > MAX_R_HAT) | (np.minimum(bulk, 2 * tail) < MIN_ESS)).any()
 
 
 def _joined(first: Run, second: Run) -> Run:

@@ -1,25 +1,27 @@
-"""Student-t proposals in a frame: their weighted draws, and the frame that suits them best."""
+"""What a proposal is, and its weighted draws."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
-from calib.pricing import Floats
+from calib.pricing import Floats, Ints
 
-from ._frame import Frame, bounded_variables
-from ._modes import Mode
+from ._frame import Frame
+from ._pareto import smoothed
 from ._target import Target
-
-GOOD_EFFICIENCY = 0.7
-MOST_FLIPS = 4
-# Weights are flattened until this share of the draws count, before a proposal learns from them.
-_LEAST_SHARE = 0.3
 
 
 def kish(weights: np.ndarray) -> float:
     """The effective number of draws that carry these weights or counts."""
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+
+def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Systematic resampling. Repeats stay side by side, where any estimate of ESS sees them."""
+    edges = np.cumsum(weights)
+    return np.searchsorted(edges, (rng.random() + np.arange(count)) * (edges[-1] / count))
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,9 @@ class Weighted:
     def __add__(self, other: "Weighted") -> "Weighted":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Weighted(*map(np.concatenate, pairs))
+
+    def __getitem__(self, rows: np.ndarray) -> "Weighted":
+        return Weighted(*(column[rows] for column in vars(self).values()))
 
     def __len__(self) -> int:
         return len(self.points)
@@ -55,22 +60,30 @@ class Weighted:
         return kish(self.weights(0.5)) / len(self)
 
 
-def propose(
-    target: Target,
-    frame: Frame,
-    count: int,
-    rng: np.random.Generator,
-    cores: int,
-    heavy: bool = True,
-) -> Weighted:
-    """Draws of z with unit variance, Student-t if `heavy` or else normal, and their weights."""
-    if heavy:
-        # Heavier tails would miss the thin shell in which many dimensions put their mass.
-        z, log_density = student_draws(count, target.size, 6.0 + 3 * target.size, rng)
-    else:
-        z = rng.standard_normal((count, target.size))
-        log_density = -0.5 * (z**2).sum(axis=1)
-    return weighed(target, frame, z, log_density, cores)
+class Proposal:
+    """A source of weighted draws of z in a `frame`.
+
+    Attributes
+    ----------
+    least_efficiency
+        Below this its weights are not to be trusted, whatever their Pareto k.
+    """
+
+    frame: Frame
+    least_efficiency: ClassVar[float] = 0.0
+
+    @property
+    def kind(self) -> str:
+        """What its draws are called in a report."""
+        return "draws"
+
+    def propose(self, target: Target, count: int, rng: np.random.Generator, cores: int) -> Weighted:
+        """`count` draws, solved and weighted."""
+        raise NotImplementedError
+
+    def judged(self, sample: Weighted) -> tuple[Floats, float]:
+        """The weights by which its `sample` is resampled, and their Pareto k."""
+        return smoothed(sample.log_weights)
 
 
 def student_draws(
@@ -93,60 +106,3 @@ def weighed(target: Target, frame: Frame, z: Floats, log_density: Floats, cores:
     if inside.any():
         logp[inside] += target.logp_batch(points[inside], cores)
     return Weighted(z, points, logp, logp - log_density)
-
-
-def best_frame(
-    target: Target,
-    mode: Mode,
-    seed: int,
-    cores: int,
-    widest: float = np.inf,
-    flips: int = MOST_FLIPS,
-) -> tuple[Frame, Weighted]:
-    """The frame whose pilot sample has the most even weights, and that sample.
-
-    The bounded variables are tried on their natural scale, all together and then up to `flips`
-    of them one at a time, unless their deviation on the real line is over `widest`.
-    """
-
-    def pilot(natural: list[str]) -> tuple[Frame, Weighted]:
-        frame = Frame.at(target, mode, natural)
-        return frame, propose(target, frame, 96 + target.size, np.random.default_rng(seed), cores)
-
-    # The scale matters only to variables that range widely on it.
-    spread = {
-        name: mode.deviations[target.slices[name]].max() for name in bounded_variables(target)
-    }
-    names = [
-        name for name in sorted(spread, key=lambda n: -spread[n]) if 1e-3 < spread[name] < widest
-    ]
-    best = pilot(names)
-    for flipped in [set(names), *({name} for name in names[:flips] if len(names) > 1)]:
-        if not flipped or best[1].efficiency > GOOD_EFFICIENCY:
-            break
-        natural = flipped.symmetric_difference(best[0].natural)
-        other = pilot([name for name in names if name in natural])
-        best = max(best, other, key=lambda tried: tried[1].closeness)
-    return best
-
-
-def adapted(frame: Frame, sample: Weighted) -> Frame:
-    """The frame moved towards the sample's weighted mean and covariance, where they beat noise."""
-    power = 1.0
-    while 0 < kish(sample.weights(power)) < _LEAST_SHARE * len(sample) and power > 1e-6:
-        power *= 0.8
-    # The proposal's own moments are known, so only the weights' departure from even counts.
-    excess, z = sample.weights(power) - 1 / len(sample), sample.standard
-    identity = np.eye(z.shape[1])
-    shift = _shrunk(excess @ z, excess**2 @ z**2)
-    second = (z.T * excess) @ z - np.outer(shift, shift)
-    noise = (z.T**2 * excess**2) @ z**2
-    overall = np.trace(second) / len(identity) * identity
-    values, vectors = np.linalg.eigh(identity + overall + _shrunk(second - overall, noise))
-    root = frame.root @ (vectors * np.sqrt(np.maximum(values, 0.2)))
-    return replace(frame, centre=frame.centre + frame.root @ shift, root=root)
-
-
-def _shrunk(estimate: Floats, variances: Floats) -> Floats:
-    """James-Stein shrinkage towards zero."""
-    return estimate * max(0.0, 1 - variances.sum() / max((estimate**2).sum(), 1e-300))

@@ -11,11 +11,12 @@ from calib.runtime import Choice, progress
 
 from ._frame import Frame
 from ._modes import Mode, find_modes
-from ._proposal import best_frame
+from ._student import best_frame
 from ._target import Target
 
 # Chains keep a variable on the real line if its natural bound is within some three deviations.
 _WIDEST = 0.35
+_SMALL = 20
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Job:
     rng: np.random.Generator
     modes: tuple[Mode, ...] = ()
     exact: Target | None = None
+
+    @property
+    def is_small(self) -> bool:
+        """Whether there are few enough dimensions for mixtures, SMC and repeated runs."""
+        return self.target.size <= _SMALL
 
     def with_modes(self, starts: int = 1) -> "Job":
         """This job with its modes found, unless they already are."""

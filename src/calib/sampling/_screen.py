@@ -15,7 +15,8 @@ import numpy as np
 from calib.pricing import Floats
 
 from ._frame import Frame
-from ._proposal import Weighted, student_density, student_draws, weighed
+from ._pareto import smoothed
+from ._proposal import Proposal, Weighted, student_density, student_draws, weighed
 from ._target import Target
 
 MOST_DIMENSIONS = 8
@@ -34,17 +35,29 @@ def solves_to_fit(size: int, degree: int) -> int:
 
 
 @dataclass(frozen=True)
-class Screen:
+class Screen(Proposal):
     """Wide draws of z in `frame`, screened by a fit of their log-density.
 
     The fit is a standard normal's plus a polynomial. A draw whose expected log weight is over
     `cap` is always kept, as all are before the first fit.
     """
 
+    # Screened draws this uneven mean a shape, such as a funnel, whose tails Pareto k can miss.
+    least_efficiency = 0.3
+
     frame: Frame
     degree: int = 0
     coefficients: Floats = field(default_factory=lambda: np.zeros(1))
     cap: float = -np.inf
+
+    @property
+    def kind(self) -> str:
+        return "screened draws"
+
+    def judged(self, sample: Weighted) -> tuple[Floats, float]:
+        # Screening flattens the weights, and would hide a tail that the draws miss.
+        unscreened = sample.logp - student_density(sample.standard / _WIDENING, _FREEDOM)
+        return sample.weights(), smoothed(unscreened)[1]
 
     def refitted(self, seen: Weighted, rng: np.random.Generator) -> Self:
         """Fitted to the draws `seen`.
@@ -86,11 +99,6 @@ class Screen:
             densities.append((log_density + log_chance)[chosen])
         z, log_density = np.concatenate(kept)[:count], np.concatenate(densities)[:count]
         return weighed(target, self.frame, z, log_density, cores)
-
-
-def unscreened(sample: Weighted) -> Floats:
-    """The log weights that a screen's draws would have if it kept every one."""
-    return sample.logp - student_density(sample.standard / _WIDENING, _FREEDOM)
 
 
 def _monomials(z: Floats, degree: int) -> Floats:

@@ -5,8 +5,8 @@ from itertools import combinations, cycle
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.stats import binom, rankdata
 
 from calib.pricing import Floats
 from calib.sampling import columns
@@ -29,6 +29,12 @@ def is_chain(idata: xr.DataTree) -> bool:
     return "weighted_ess" not in idata["posterior"].attrs
 
 
+def _small_panels(count: int) -> tuple[Figure, list[Axes]]:
+    """In rows of up to five, as even as they can be."""
+    rows = -(-count // 5)
+    return panels(count, columns=-(-count // rows), height=2.1)
+
+
 def _density(draws: Floats, points: Floats) -> Floats:
     """A Gaussian kernel estimate; in logs for a positive variable that spans a wide range."""
     if draws.min() > 0 and points.min() > 0 and draws.max() > 5 * draws.min():
@@ -49,7 +55,7 @@ def _span(draws: Floats) -> Floats:
 
 def marginals_against_prior(idata: xr.DataTree, names: Sequence[str]) -> Drawn:
     shown = names[:_MAX_PANELS]
-    figure, axes = panels(len(shown), columns=4, height=2.1)
+    figure, axes = _small_panels(len(shown))
     pairs = zip(_scalars(idata, shown), _scalars(idata, shown, "prior"), strict=True)
     for panel, name, (posterior, prior) in zip(axes, shown, pairs, strict=True):
         x = _span(posterior)
@@ -92,9 +98,12 @@ def overlaid_marginals(
         density = _density(base[i].ravel(), x)
         if reference is not None:
             panel.fill_between(x, density, color=MUTED, alpha=0.4, linewidth=0, label="reference")
-        for sampler, scalars in drawn.items():
-            panel.plot(x, _density(scalars[i].ravel(), x), linewidth=1.2, label=sampler)
-        panel.set(yticks=[], ylim=(0, 1.9 * density.max()))
+        curves = {sampler: _density(scalars[i].ravel(), x) for sampler, scalars in drawn.items()}
+        for sampler, curve in curves.items():
+            panel.plot(x, curve, linewidth=1.2, label=sampler)
+        # A sampler that is stuck has a spike, which would flatten the others.
+        tallest = np.max(list(curves.values()))
+        panel.set(yticks=[], ylim=(0, 1.1 * np.clip(tallest, density.max(), 1.7 * density.max())))
         panel.locator_params(axis="x", nbins=4)
         label(panel, name)
     legend(figure)
@@ -115,7 +124,9 @@ def pairs(runs: Mapping[str, xr.DataTree], names: Sequence[str]) -> Drawn:
 
 
 def rank_plots(runs: Mapping[str, xr.DataTree], name: str) -> Drawn:
-    figure, axes = panels(len(runs), columns=4, height=2.1)
+    from scipy.stats import rankdata
+
+    figure, axes = _small_panels(len(runs))
     for panel, (sampler, idata) in zip(axes, runs.items(), strict=True):
         (chains,) = _scalars(idata, [name])
         for ranks in rankdata(chains).reshape(chains.shape) / chains.size:
@@ -146,8 +157,10 @@ def autocorrelations(runs: Mapping[str, xr.DataTree], names: Sequence[str]) -> D
 
 def calibration_ranks(ranks: Mapping[str, Floats], bins: int = 10) -> Drawn:
     """Histograms of the true values' ranks, from 0 to 1, in simulation-based calibration."""
+    from scipy.stats import binom
+
     shown = dict(list(ranks.items())[:_MAX_PANELS])
-    figure, axes = panels(len(shown), columns=4, height=2.1)
+    figure, axes = _small_panels(len(shown))
     for panel, (name, values) in zip(axes, shown.items(), strict=True):
         panel.axhspan(*binom.interval(0.99, len(values), 1 / bins), color=MUTED, alpha=0.3)
         panel.stairs(*np.histogram(values, bins, (0, 1)), color=SERIES[0], linewidth=1.5)

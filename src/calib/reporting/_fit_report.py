@@ -20,7 +20,7 @@ from calib.calibration import (
 from calib.market import Quotes
 
 from . import _model_figures, _quote_figures
-from ._draw_figures import marginals_against_prior, traces
+from ._draw_figures import is_chain, marginals_against_prior, traces
 from ._page import Page
 
 _MAX_LISTED_ROWS = 500
@@ -111,6 +111,8 @@ def _parameters(page: Page, fit: Fit) -> None:
     table = against_prior(fit).reset_index()
     table["prior"] = [str(fit.priors.get(name, "smooth surface")) for name in table["variable"]]
     has_own_prior = table["variable"].isin(fit.priors)
+    if not is_chain(fit.idata):
+        table["r_hat"] = np.nan
     names = {k: v for k, v in _PARAMETER_COLUMNS.items() if table[k].notna().any()}
     shown = table[list(names)].rename(columns=names)
     quotes = fit.problem.quotes
@@ -121,9 +123,10 @@ def _parameters(page: Page, fit: Fit) -> None:
             f"The spot that came with them is {quotes.given_spot:.6g}."
         )
     if has_own_prior.any():
+        timed = any("[" in name for name in table["parameter"][has_own_prior])
         page.table(
             shown[has_own_prior],
-            "Rates and volatilities are decimals, and times in brackets are years. "
+            f"Rates and volatilities are decimals{', and times in brackets are years' * timed}. "
             f"{fit.problem.noise.describe()} A parameter that keeps over {UNIDENTIFIED:.0%} of its "
             "prior's 90% range is barely identified.",
             _FORMATS,
@@ -207,9 +210,12 @@ def _diagnostics(page: Page, fit: Fit) -> None:
         rows["Largest move of a parameter on a grid twice as fine"] = (
             f"{grid['grid_shift']:.2f} standard deviations"
         )
-    page.table(pd.DataFrame({"check": list(rows), "result": list(rows.values())}))
-    worst = against_prior(fit).sort_values("ess_bulk").index[:3]
-    page.figure(*traces(fit.idata, list(worst)))
+    table = pd.DataFrame({"check": list(rows), "result": list(rows.values())})
+    failures = "A solve fails at parameters that the grid cannot price, and that point is rejected."
+    page.table(table, failures * bool(facts["failed_solves"]))
+    if is_chain(fit.idata):
+        worst = against_prior(fit).sort_values("ess_bulk").index[:3]
+        page.figure(*traces(fit.idata, list(worst)))
 
 
 def _surrogate(page: Page, account: dict[str, Any]) -> None:

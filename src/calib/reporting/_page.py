@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 
 from calib.runtime import Finding, framed, whole_file
 
+from ._terms import terms_in
+
 _DOTS_PER_INCH = 130
 _PIXELS_PER_INCH = 100
 _PNG = {"compress_level": 3}
@@ -81,9 +83,14 @@ class Page:
         """The whole page."""
         source = files(__package__).joinpath("page.html.j2").read_text("utf-8")
         template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
-        return template.render(
-            title=self.title, subtitle=self.subtitle, findings=self.findings, blocks=self._blocks
-        )
+        parts = {"title": self.title, "subtitle": self.subtitle, "findings": self.findings}
+        return template.render(parts, blocks=self._blocks, terms=terms_in(self._words()))
+
+    def _words(self) -> str:
+        """What the page says outside its figures and the cells of its tables."""
+        keys = "text", "lines", "header", "caption"
+        said = [block.get(key, "") for block in self._blocks for key in keys]
+        return " ".join(map(str, [*self.findings, *said]))
 
     def _repr_html_(self) -> str:
         return framed(self.html())

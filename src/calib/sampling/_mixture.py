@@ -94,7 +94,7 @@ class Mixture(Proposal):
         sample = sample[np.isfinite(sample.logp)]
         if len(sample) < _LEAST_INSIDE:
             return self
-        earlier = (*self.earlier, (replace(self, earlier=(), seen=None), len(sample)))
+        earlier = (*self.earlier, (Mixture(self.frame, self.parts, self.masses), len(sample)))
         seen = _also_from(replace(sample, log_weights=np.full(len(sample), np.inf)), earlier)
         if self.seen is not None:
             seen += _also_from(self.seen, earlier[-1:])

@@ -147,8 +147,8 @@ class _Group:
                 return
             terms = contracts.spot, contracts.running_max, contracts.maturity
             closed = pricing.european_lookback_price(*terms, *self._zero_rates(), volatility)
-        # The solver also takes the rows that it must refuse for their cash dividends.
-        solve = contracts.is_american | bool(dividends)
+        # The closed form knows neither curves nor cash dividends.
+        solve = contracts.is_american | any(self.shared.values())
         yield positions[~solve], closed[~solve]
         if solve.any():
             yield from self._solved(self.rows[[]].assign(volatility=volatility)[solve])

@@ -1,6 +1,7 @@
 """The contract that every operator keeps."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -150,3 +151,13 @@ def test_a_large_tape_is_reused_only_after_its_last_view_is_gone():
         assert other.ctypes.data != address
         del view
         assert aligned(2_500_000).ctypes.data == address
+
+
+def test_prices_alone_take_no_room_for_derivatives():
+    puts = Contracts("put", np.linspace(70, 130, 60), 1, "american")
+    operator = calib.ListedOptions(puts, PAYING, SMILE, around=SMILE_WEIGHTS)
+    solution = operator.solve(SMILE_WEIGHTS)
+    tracemalloc.start()
+    prices, (_, peak) = operator(SMILE_WEIGHTS), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert np.array_equal(prices, solution.prices) and peak < solution.tape.nbytes / 4

@@ -106,6 +106,28 @@ def test_european_lookback_solver_meets_the_closed_form(rate, dividend_yield):
     assert operator([0.3]) == pytest.approx(closed, abs=2e-4)
 
 
+def test_lookbacks_follow_a_rate_curve():
+    """Where variance and rates run at one pace, a change of clock makes them all constant."""
+    contracts = LookbackContracts(100, [[100], [125]], 2, ["european", "american"])
+    pace, zero_pace = np.array([1.75, 0.25]), np.array([1.75, 1.0])
+    curves = (calib.Curve([1, 2], rate * zero_pace) for rate in (0.08, 0.02))
+    surface = Surface(calib.Piecewise([1]))
+    found = calib.price(contracts, Market(100, *curves), 0.3 * np.sqrt(pace), surface)
+    assert_close(found, calib.price(contracts, Market(100, 0.08, 0.02), 0.3), 100)
+
+
+def test_a_european_lookback_on_a_curve_against_monte_carlo():
+    put, market = (
+        LookbackContracts(100, 100, 2, "european"),
+        Market(100, calib.Curve([1, 2], [0, 0.08])),
+    )
+    simulation = calib.pricing.Simulation(Surface(), [0.2], market)
+    found = calib.pricing.monte_carlo_price(put, simulation, paths=20_000)
+    assert abs(calib.price(put, market, 0.2) - found.price) < 4 * found.standard_error
+    constant = calib.price(put, Market(100, 0.08), 0.2)
+    assert abs(constant - found.price) > 10 * found.standard_error
+
+
 def test_european_chain_on_curves_meets_blacks_formula():
     market = Market(100, calib.Curve([0.5, 2], [0.02, 0.05]), calib.Curve([1, 2], [0.03, 0.01]))
     strike, maturity, call = (

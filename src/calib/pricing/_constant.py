@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike
 from calib.runtime import require
 
 from ._contracts import Contracts, as_column
-from ._market import Curve, Dividends, Market, check_positive, check_rate, check_volatility
+from ._market import (
+    Curve,
+    Dividends,
+    Market,
+    check_positive,
+    check_rate,
+    check_volatility,
+    forward_rates,
+    rate_changes,
+)
 from ._problem import Problem
 from ._types import Flags, Floats, Ints
 
@@ -66,18 +75,18 @@ def _price(
         paid = problem.paid_fractions(np.arange(len(contracts)))[-1]
         require(paid < 1, "The dividends add up to more than the spot.")
     prices = np.where(paying, 0.0, problem.european(contracts.maturity))
-    rewarded, is_flat = _carry(problem)
-    unsolved = paying | (american & rewarded)
+    horizon = contracts.maturity.max()
+    changes = rate_changes(market, horizon)
+    unsolved = paying | (american & _carry_rewards_exercise(problem, [*changes, horizon]))
     if not unsolved.any():
         return prices
 
-    if is_flat:
-        unsolved &= paying | (problem.volatility > 0)
-        rows = np.flatnonzero(unsolved & ~paying)
-        if len(rows):
-            premia = _premia(problem, rows)
-            unsolved[rows] = np.isnan(premia)
-            prices[rows] += np.nan_to_num(premia)
+    steady = ~paying & (contracts.maturity <= min(changes, default=np.inf))
+    unsolved &= ~steady | (problem.volatility > 0)
+    if len(rows := np.flatnonzero(unsolved & steady)):
+        premia = _premia(problem, rows)
+        unsolved[rows] = np.isnan(premia)
+        prices[rows] += np.nan_to_num(premia)
     if unsolved.any():
         from ._listed.constant_grid import grid_prices
 
@@ -102,24 +111,15 @@ def _premia(problem: Problem, rows: Ints) -> Floats:
     return strike * put_premia(rate, dividend_yield, deviation, np.log(spot / strike))
 
 
-def _carry(problem: Problem) -> tuple[Flags, bool]:
-    """Whether what exercise brings in ever earns, or what it gives up ever costs.
-
-    Also whether the rates are constant.
-    """
-    curves = problem.market.rate, problem.market.dividend_yield
-    rates, yields = (_forward_rates(curve, problem.contracts.maturity.max()) for curve in curves)
-    rewarded = np.where(
+def _carry_rewards_exercise(problem: Problem, ends: list[float]) -> Flags:
+    """Whether what exercise brings in ever earns, or what it gives up ever costs."""
+    market = problem.market
+    rates, yields = (forward_rates(curve, ends) for curve in (market.rate, market.dividend_yield))
+    return np.where(
         problem.contracts.is_call,
-        (problem.dividend_yield + max(yields) > 0) | (problem.rate + min(rates) < 0),
-        (problem.rate + max(rates) > 0) | (problem.dividend_yield + min(yields) < 0),
+        (problem.dividend_yield + yields.max() > 0) | (problem.rate + rates.min() < 0),
+        (problem.rate + rates.max() > 0) | (problem.dividend_yield + yields.min() < 0),
     )
-    return rewarded, all(max(each) - min(each) < 1e-12 for each in (rates, yields))
-
-
-def _forward_rates(curve: Curve, horizon: float) -> list[float]:
-    times = np.array([0.0, *curve.times, curve.times[-1] + 1])
-    return (np.diff(curve.integral(times)) / np.diff(times))[times[:-1] < horizon].tolist()
 
 
 def _best_fixed_time(problem: Problem) -> Floats:

@@ -76,6 +76,23 @@ class Curve:
         return inside + self.rates[-1] * np.maximum(np.subtract(time, times[-1]), 0.0)
 
 
+def forward_rates(curve: Curve, times: ArrayLike) -> Floats:
+    """The instantaneous rate just before each of `times`."""
+    knots = np.array([0.0, *curve.times, curve.times[-1] + 1])
+    pieces = np.searchsorted(curve.times, np.asarray(times))
+    return (np.diff(curve.integral(knots)) / np.diff(knots))[pieces]
+
+
+def rate_changes(market: "Market", horizon: float) -> list[float]:
+    """The times before `horizon` at which the instantaneous rate or yield changes."""
+    changes = set()
+    for curve in market.rate, market.dividend_yield:
+        if min(curve.rates) < max(curve.rates):
+            jumps = np.abs(np.diff(forward_rates(curve, [*curve.times, np.inf]))) > 1e-12
+            changes |= set(np.compress(jumps, curve.times).tolist())
+    return sorted(time for time in changes if time < horizon)
+
+
 @dataclass(frozen=True, init=False)
 class Dividends:
     """Cash dividends: the spot drops by each amount at its time, in years from valuation.

@@ -60,6 +60,8 @@ class Operator:
         self.data = data
         self.n_parameters = int(data[N_PARAMETERS])
         self.n_outputs = int(data[N_OUTPUTS])
+        # How much of the tape a solve writes on when no derivatives are to come.
+        self._short_tape = int(data[TAPE_SIZE])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.n_parameters} parameters -> {self.n_outputs} prices)"
@@ -106,7 +108,7 @@ class Operator:
         return prices
 
     def _fill(self, rows: Floats, prices: Floats) -> None:
-        tape = aligned(self.data[TAPE_SIZE])
+        tape = aligned(self._short_tape)
         for start in range(0, len(rows), WIDTH):
             together = self.kernel.batch is not None and start + WIDTH <= len(rows)
             if together and not self._run(BATCH, rows[start], None, prices[start], tape, 0):
@@ -144,7 +146,7 @@ class Solution:
         self.operator = operator
         self.parameters = _checked(parameters, operator.n_parameters, "parameters").copy()
         self.prices = np.empty(operator.n_outputs)
-        self.tape = aligned(operator.data[TAPE_SIZE])
+        self.tape = aligned(operator.data[TAPE_SIZE] if keep else operator._short_tape)
         status = operator._run(FORWARD, self.parameters, None, self.prices, self.tape, keep)
         if status:
             shown = np.array2string(self.parameters, precision=4, threshold=8, separator=", ")

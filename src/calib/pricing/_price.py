@@ -1,6 +1,7 @@
 """One-off prices to a set accuracy: closed forms where they exist, refined grids elsewhere."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from ._contracts import Contracts, LookbackContracts
 from ._listed.operator import ListedOptions
 from ._lookback.european import european_lookback_price
 from ._lookback.operator import AmericanLookbackPut
-from ._market import Market, check_volatility
+from ._market import Market, check_volatility, rate_changes
 from ._operator import Operator
 from ._surface import HasSurface, Surface
 from ._types import Floats
@@ -49,9 +50,10 @@ def price(
     if constant:
         return american_price(contracts, market, weights)
     return _refined(
-        lambda r: ListedOptions(contracts, market, surface, around=weights, resolution=r),
+        lambda own, r: ListedOptions(own, market, surface, around=weights, resolution=r),
+        contracts,
         weights,
-        market.spot,
+        np.full(len(contracts), market.spot),
     )
 
 
@@ -62,27 +64,35 @@ def _lookback_prices(
     if market.dividends.until(maturity.max()):
         raise InputError("Lookback puts take a dividend yield, not cash dividends.")
     prices = np.zeros(len(contracts))
-    if constant:
+    steady = constant & (maturity <= min(rate_changes(market, maturity.max()), default=np.inf))
+    if steady.any():
         rate, dividend_yield = (curve.integral(maturity) / maturity for curve in curves)
-        prices = european_lookback_price(
+        prices = steady * european_lookback_price(
             contracts.spot, contracts.running_max, maturity, rate, dividend_yield, weights
         )
-    rows = np.flatnonzero(contracts.is_american | (not constant))
-    if len(rows):
-        chosen = contracts[rows]
+    if len(rows := np.flatnonzero(contracts.is_american | ~steady)):
         solved = _refined(
-            lambda r: AmericanLookbackPut(chosen, surface, *curves, around=weights, resolution=r),
+            lambda own, r: AmericanLookbackPut(own, surface, *curves, around=weights, resolution=r),
+            contracts[rows],
             weights,
-            chosen.spot,
+            contracts.spot[rows],
         )
         prices[rows] = np.maximum(prices[rows], solved)
     return prices
 
 
-def _refined(build: Callable[[float], Operator], weights: Floats, spot: Floats | float) -> Floats:
-    prices = build(_RESOLUTIONS[0]).values(weights)
+def _refined(
+    build: Callable[[Any, float], Operator],
+    contracts: Contracts | LookbackContracts,
+    weights: Floats,
+    spot: Floats,
+) -> Floats:
+    """Finer and finer grids, each for the contracts that the last two disagreed on."""
+    prices, rows = build(contracts, _RESOLUTIONS[0]).values(weights), np.arange(len(contracts))
     for resolution in _RESOLUTIONS[1:]:
-        coarser, prices = prices, build(resolution).values(weights)
-        if np.all(np.abs(prices - coarser) <= TOLERANCE * np.maximum(spot, 10 * prices)):
+        finer = build(contracts[rows], resolution).values(weights)
+        moved = np.abs(finer - prices[rows]) > TOLERANCE * np.maximum(spot[rows], 10 * finer)
+        prices[rows] = finer
+        if not len(rows := rows[moved]):
             break
     return prices

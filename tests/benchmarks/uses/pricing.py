@@ -41,7 +41,7 @@ def smile():
 
 def local_operator(large):
     surface, weights = smile()
-    contracts = chain(20_000 if large else 100)
+    contracts = chain(5000 if large else 100)
     return calib.ListedOptions(contracts, paying(), surface, around=weights), weights
 
 
@@ -145,19 +145,19 @@ def lookback_boundary(large, folder):
     return partial(lookback_grid(large).boundary, [0.3])
 
 
-@use("calib.Operator.values", "100 American options, local volatility", "20,000")
+@use("calib.Operator.values", "100 American options, local volatility", "5,000")
 def values(large, folder):
     operator, weights = local_operator(large)
     return partial(operator.values, weights)
 
 
-@use("calib.Operator.adjoint", "100 American options, 27 weights", "20,000")
+@use("calib.Operator.adjoint", "100 American options, 27 weights", "5,000")
 def adjoint(large, folder):
     operator, weights = local_operator(large)
     return partial(operator.adjoint, weights, np.ones(operator.n_outputs))
 
 
-@use("calib.Operator.jacobian", "100 American options, 27 weights", "20,000")
+@use("calib.Operator.jacobian", "100 American options, 27 weights", "5,000")
 def jacobian(large, folder):
     operator, weights = local_operator(large)
     return partial(operator.jacobian, weights)
@@ -203,10 +203,10 @@ def design(large, folder):
     return partial(smile()[0].design, points.maturity, np.log(points.strike / 100))
 
 
-@use("calib.pricing.monte_carlo_price", "One American option, Heston", "20")
+@use("calib.pricing.monte_carlo_price", "One American option, Heston", "10")
 def monte_carlo(large, folder):
     simulation = calib.pricing.Simulation(calib.pricing.HESTON, HESTON, flat())
-    return partial(calib.pricing.monte_carlo_price, chain(20 if large else 1), simulation)
+    return partial(calib.pricing.monte_carlo_price, chain(10 if large else 1), simulation)
 
 
 def contract_table(folder, count, kinds):

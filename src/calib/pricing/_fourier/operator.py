@@ -141,8 +141,13 @@ def fourier_prices(
     check_positive("spot", spot)
     check_rate("rate", rate)
     check_rate("dividend yield", dividend_yield)
-    process.check(rows, maturity)
+    # The kernel tests the domain of every row far sooner than `check`, which words the refusal.
+    process.check(rows[:1], maturity[:1])
     vectors, vector = np.unique(rows, axis=0, return_inverse=True)
     forward = spot * np.exp((rate - dividend_yield) * maturity)
     planner = Planner(contracts, spot, forward, np.exp(-rate * maturity), vector)
-    return _prices(planner, process, vectors)
+    try:
+        return _prices(planner, process, vectors)
+    except SolveError:
+        process.check(rows, maturity)
+        raise

@@ -90,6 +90,7 @@ class ListedOptions(Operator):
                 self.parameters(sizing.weights)
             )
         super().__init__(KERNEL, planner.pack(european))
+        self._short_tape = planner.short_tape()
 
     @property
     def identity(self) -> dict[str, str]:

@@ -80,6 +80,12 @@ class Planner:
                     self._add_premia(maturity, is_call, lanes, split, share)
         return self._finish()
 
+    def short_tape(self) -> int:
+        """The tape for prices alone, on which all premium blocks share two levels."""
+        if not (premia := self.blocks[N_DUPIRE:]):
+            return self.tables.tape_size
+        return premia[0]["tape"] + 2 * max(block["level"] for block in premia)
+
     def _american_groups(self) -> Iterator[tuple[float, bool, Ints]]:
         contracts = self.contracts
         for maturity, rows in zip(

@@ -34,10 +34,10 @@ from .schemes import BAND_ROWS, matrices, matrix_slopes
 
 PLAN = record("blocks n_blocks floors", "elements")
 BLOCK = record(
-    "n n_steps steps basis payoff obstacle diffusion transport readings n_readings tape",
+    "n n_steps steps basis payoff obstacle diffusion readings n_readings tape",
     "rate dividend_yield max_variance",
 )
-STEP = record(floats="length implicitness far_value")
+STEP = record("transport", "length implicitness far_value")
 READING = record("output node", "weight")
 
 WORK_ROWS = 6 + SCRATCH_ROWS + 2 * BAND_ROWS

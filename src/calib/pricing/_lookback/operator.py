@@ -20,7 +20,7 @@ from .._grids import (
     second_difference,
     stretched,
 )
-from .._market import Curve, Market, check_positive, check_rate
+from .._market import Curve, Market, check_positive, forward_rates, rate_changes
 from .._native.lanes import WIDTH
 from .._native.pdas import NO_OBSTACLE
 from .._native.tables import Tables
@@ -85,7 +85,7 @@ class AmericanLookbackPut(Operator):
     volatility
         A `TermStructure`, or a `Surface` without moneyness.
     rate, dividend_yield
-        Continuous decimals. For contracts, a `Curve` gives each maturity its own zero rate.
+        Continuous decimals, flat or as a `Curve`. The paper's scheme takes flat ones only.
     around
         Typical weights, to size the grid by. Left out, it suits volatilities from 5% to 150%.
     resolution
@@ -115,8 +115,9 @@ class AmericanLookbackPut(Operator):
             raise InputError("Lookback puts take a volatility in time only. Use term-structure.")
         self.priced, self.surface, self.market = priced, surface, Market(1, rate, dividend_yield)
         self._settings: dict[str, Any] = {"around": around, "resolution": resolution}
-        sizing = Sizing(surface, around, float(np.max(priced.maturity)), resolution)
-        planner = _Planner(surface.basis, sizing, Curve.of(rate), Curve.of(dividend_yield))
+        horizon = float(np.max(priced.maturity))
+        sizing = Sizing(surface, around, horizon, resolution)
+        planner = _Planner(surface.basis, sizing, self.market, horizon)
         if isinstance(priced, LookbackGrid):
             self.times, nodes = planner.add_matrix(priced)
             self.nodes = nodes[:-1]
@@ -150,16 +151,17 @@ class AmericanLookbackPut(Operator):
 class _Planner:
     """Lays out the kernel's tables."""
 
-    def __init__(self, basis: Basis, sizing: Sizing, rate: Curve, dividend_yield: Curve) -> None:
-        check_rate("rate", rate.rates)
-        check_rate("dividend yield", dividend_yield.rates)
-        self.basis, self.sizing, self.curves = basis, sizing, (rate, dividend_yield)
+    def __init__(self, basis: Basis, sizing: Sizing, market: Market, horizon: float) -> None:
+        self.basis, self.sizing, self.curves = basis, sizing, (market.rate, market.dividend_yield)
+        self.changes = rate_changes(market, horizon)
+        self.jumps = dict.fromkeys(self.changes, False) | sizing.jumps
         self.tables = Tables()
         self.blocks: list[dict[str, Any]] = []
         self.elements, self.floors, self.n_outputs = 0.0, 0, 0
 
     def add_matrix(self, grid: LookbackGrid) -> tuple[Floats, Floats]:
         if grid.scheme == "paper":
+            require(not self.changes, "The paper's scheme takes constant rates, not a curve.")
             nodes = np.linspace(0.0, grid.width or 1.6, (grid.nodes or 100) + 1)
             times = np.linspace(grid.maturity, 0.0, (grid.steps or 150) + 1)
             self.elements = nodes[1]
@@ -171,7 +173,7 @@ class _Planner:
                 scale = self._scale(grid.maturity)
                 nodes = scale * np.sinh(along * np.arcsinh((grid.width or nodes[-1]) / scale))
             steps = grid.steps or 3 * _STEPS * self.sizing.resolution
-            times = countdown(0.0, grid.maturity, steps, self.sizing.jumps, 1)
+            times = countdown(0.0, grid.maturity, steps, self.jumps, 1)
         self._add_block(times, nodes, True, 0, 0, bounded=grid.width is None and not self.elements)
         self.n_outputs = len(times) * (len(nodes) - 1)
         return times, nodes
@@ -182,9 +184,9 @@ class _Planner:
         payoff = contracts.running_max - contracts.spot
         self.floors = self.tables.floats(np.where(contracts.is_american, payoff, 0.0))
         ratios = contracts.running_max / contracts.spot
-        kinds = np.column_stack([contracts.maturity, contracts.is_american])
-        for maturity, american in np.unique(kinds, axis=0):
-            (rows,) = np.nonzero((kinds == (maturity, american)).all(axis=1))
+        kinds = np.where(contracts.is_american, 1, -1) * contracts.maturity
+        for kind in np.unique(kinds):
+            rows, maturity = np.flatnonzero(kinds == kind), abs(kind)
             steps = _STEPS * self.sizing.resolution
             for split, share in RICHARDSON:
                 nodes = self._nodes(maturity, np.log(ratios[rows].max()), split)
@@ -195,8 +197,8 @@ class _Planner:
                     node=indices,
                     weight=share * weights * contracts.spot[rows, None],
                 )
-                times = countdown(0.0, maturity, steps, self.sizing.jumps, split)
-                self._add_block(times, nodes, bool(american), readings, indices.size, bounded=True)
+                times = countdown(0.0, maturity, steps, self.jumps, split)
+                self._add_block(times, nodes, kind > 0, readings, indices.size, bounded=True)
 
     def _carry(self, maturity: float) -> tuple[float, float]:
         rate, dividend_yield = (float(c.integral(maturity)) / maturity for c in self.curves)
@@ -210,8 +212,9 @@ class _Planner:
         return max(min(0.5 * deviation**2 / (deviation + drift), 1.0), LEAST_DEVIATION)
 
     def _nodes(self, maturity: float, farthest: float | None, split: int) -> Floats:
-        rate, dividend_yield = self._carry(maturity)
-        reach = self.sizing.reach(maturity) + abs(rate - dividend_yield) * maturity
+        stops = [0.0, *(time for time in self.changes if time < maturity), maturity]
+        drifts = self.curves[0].integral(stops) - self.curves[1].integral(stops)
+        reach = self.sizing.reach(maturity) + np.ptp(drifts)
         spacing = _SPACING / self.sizing.resolution
         return stretched(self._scale(maturity), 0.0, reach + 1.2 * (farthest or 0), spacing, split)
 
@@ -226,29 +229,36 @@ class _Planner:
     ) -> None:
         maturity, tables = times[0], self.tables
         rate, dividend_yield = self._carry(maturity)
-        payoff, left = np.expm1(nodes), maturity - times[1:]
+        payoff, n_steps = np.expm1(nodes), len(times) - 1
         obstacle = payoff if american else np.full_like(nodes, NO_OBSTACLE)
         # Far from the maximum there is no new one: the put is a forward sale, at the best time.
-        sale = np.exp(nodes[-1] - rate * left) - np.exp(-dividend_yield * left)
+        cash, share = (
+            np.exp(curve.integral(times[1:]) - curve.integral(maturity)) for curve in self.curves
+        )
+        sale = np.exp(nodes[-1]) * cash - share
         far_value = np.maximum(np.maximum.accumulate(sale), payoff[-1]) if american else sale
         least_gamma = 0.5 * self.sizing.deviation(maturity) ** 2 / maturity
-        diffusion, transport = _generator(np.exp(nodes), rate, dividend_yield, least_gamma)
+        ends = [*(time for time in self.changes if time < maturity), maturity]
+        transports = []
+        for rates in zip(*(forward_rates(curve, ends) for curve in self.curves), strict=True):
+            diffusion, transport = _generator(np.exp(nodes), rates[0], rates[1], least_gamma)
+            transports.append(tables.floats(transport))
         steps = tables.records(
             STEP,
+            transport=np.take(transports, np.searchsorted(ends, 0.5 * (times[1:] + times[:-1]))),
             length=-np.diff(times),
-            implicitness=implicitness(len(left)),
+            implicitness=implicitness(n_steps),
             far_value=payoff[-1] if self.elements else far_value,
         )
         self.blocks.append(
             {
                 "n": len(nodes) - 1,
-                "n_steps": len(left),
+                "n_steps": n_steps,
                 "steps": steps,
                 "basis": tables.floats(self.basis.averages(times)),
                 "payoff": tables.floats(payoff),
                 "obstacle": tables.floats(obstacle),
                 "diffusion": tables.floats(diffusion),
-                "transport": tables.floats(transport),
                 "readings": readings,
                 "n_readings": n_readings,
                 # A batch keeps two levels in every lane.

@@ -51,7 +51,7 @@ def _differences(
     stride = block.n + 1
     implicit = step.implicitness * step.length
     for band in range(3):
-        diffusion, transport = data + block.diffusion, data + block.transport
+        diffusion, transport = data + block.diffusion, data + step.transport
         identity = rest if band == 1 else 0.0
         for i in range(band * stride, (band + 1) * stride):
             generator = gamma * diffusion[i] + rest * transport[i]

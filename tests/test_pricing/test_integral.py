@@ -29,9 +29,11 @@ def test_rows_with_their_own_markets_against_quantlib(count):
         engine = ql.QdFpAmericanEngine(peers.quantlib_process(*market), scheme)
         (expected[i],) = peers.quantlib_prices(peers.quantlib_options(contracts[i], engine))
     errors = np.abs(found - expected) / np.maximum(spot, 10 * expected)
-    mild = np.abs(rate - dividend_yield) * maturity < 5 * deviation
-    print(f"\nlargest error {errors[mild].max():.1e}; under a strong drift {errors.max():.1e}")
-    assert errors[mild].max() < 2e-6 and errors.max() < 1e-5
+    carry = np.array([rate, dividend_yield]) * maturity
+    as_puts = np.where(contracts.is_call, carry[::-1], carry)
+    accepted = ~np.isnan(put_premia(*as_puts, deviation, -contracts.sign * np.log(spot)))
+    print(f"\n{accepted.mean():.0%} within {errors[accepted].max():.1e}, all {errors.max():.1e}")
+    assert accepted.mean() > 0.8 and errors[accepted].max() < 2e-6 and errors.max() < 1e-5
 
 
 def test_it_takes_ordinary_puts_and_declines_what_it_cannot_vouch_for():

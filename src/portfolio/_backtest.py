@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,11 @@ import pandas as pd
 from calib.pricing import Floats
 from calib.runtime import InputError, progress, require, require_count
 
+from ._estimates import Estimates
 from ._frontier import allocate
 from ._moments import ledoit_wolf_estimates
 from ._objectives import MeanVariance
-from ._returns import FEWEST_RETURNS, checked_prices, infer_periods_per_year, returns_of
+from ._returns import FEWEST_RETURNS, checked_prices, infer_periods_per_year
 
 type Strategy = Callable[[pd.DataFrame], pd.Series]
 
@@ -105,12 +107,20 @@ def backtest(
     message = "A backtest that starts after {:,} periods needs {:,} rows of prices, not {:,}."
     require(len(prices) >= warmup + 3, message, warmup, warmup + 3, len(prices))
 
-    def equal(past: pd.DataFrame) -> pd.Series:
-        assets = returns_of(past, market, periods).assets
+    def past(row: int) -> pd.DataFrame:
+        # A deep copy, since a view would carry the later rows in its base array.
+        return prices.iloc[max(0, row - (window or row)) : row + 1].copy()
+
+    @lru_cache(maxsize=1)
+    def estimates(date: Hashable) -> Estimates:
+        return ledoit_wolf_estimates(past(prices.index.get_loc(date)), market, periods)
+
+    def equal(seen: pd.DataFrame) -> pd.Series:
+        assets = estimates(seen.index[-1]).assets
         return pd.Series(1 / len(assets), assets)
 
-    def safest(past: pd.DataFrame) -> pd.Series:
-        return allocate(ledoit_wolf_estimates(past, market, periods), MeanVariance(1.0)).weights
+    def safest(seen: pd.DataFrame) -> pd.Series:
+        return allocate(estimates(seen.index[-1]), MeanVariance(1.0)).weights
 
     traded = (prices if market is None else prices.drop(columns=market)).ffill()
     accounts = {
@@ -120,10 +130,8 @@ def backtest(
     rows = range(warmup, len(prices) - 1, rebalance)
     with progress("Backtesting", len(rows)) as advance:
         for done, row in enumerate(rows, 1):
-            past = prices.iloc[max(0, row - (window or row)) : row + 1]
             for account in accounts.values():
-                # A deep copy, since a view would carry the later rows in its base array.
-                account.step(past.copy(), traded.iloc[row : row + rebalance + 1])
+                account.step(past(row), traded.iloc[row : row + rebalance + 1])
             advance(done)
     dates = prices.index[rows]
     return Backtest(

@@ -4,7 +4,6 @@ from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
-from sklearn.covariance import ledoit_wolf_shrinkage, shrunk_covariance
 
 from calib.pricing import Floats
 
@@ -45,6 +44,8 @@ def ledoit_wolf_estimates(
 
 def shrunk(values: Floats) -> tuple[Floats, float]:
     """The Ledoit-Wolf covariance of the columns, and its shrinkage. Cash stays riskless."""
+    from sklearn.covariance import ledoit_wolf_shrinkage, shrunk_covariance
+
     centred = values - values.mean(axis=0)
     covariance = centred.T @ centred / len(values)
     risky = np.diag(covariance) > _RISKLESS * np.diag(covariance).max()

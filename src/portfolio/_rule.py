@@ -14,15 +14,15 @@ from ._frontier import UnreachableTarget, allocate, choose_method
 from ._moments import ledoit_wolf_estimates, sample_estimates
 from ._objectives import MeanVariance, Objective
 from ._results import Allocation, Method
-from ._returns import returns_of
+from ._returns import Returns, returns_of
 
 if TYPE_CHECKING:
     from ._posterior import MarketPosterior
 
 type Inputs = Literal["bayes", "ledoit-wolf", "sample"]
 
-# A backtest needs only the posterior's moments, and refits often.
-_BACKTEST_DRAWS = 300
+# A backtest needs only the posterior's moments, and refits often, so it warms up one chain.
+_BACKTEST_DRAWS = 600
 
 
 @dataclass(frozen=True)
@@ -45,23 +45,27 @@ class Rule:
             raise unknown_name("There are no inputs", self.inputs, known)
 
     def estimate(
-        self, prices: pd.DataFrame, draws: int = 1000
+        self, prices: pd.DataFrame, draws: int = 1000, chains: int = 2
     ) -> tuple[Estimates, "MarketPosterior | None"]:
         """The estimates, and the posterior if they come from one. Conflicts are refused first."""
         table = prices, self.market, self.periods_per_year
-        returns = returns_of(*table)
-        try:
-            choose_method(self.method, self.constraints.on(returns.assets).convex)
-        except InputError as error:
-            left_out = (note for note in returns.notes if note.startswith("Left out"))
-            raise InputError(" ".join([str(error), *left_out])) from None
         if self.inputs != "bayes":
             moments = sample_estimates if self.inputs == "sample" else ledoit_wolf_estimates
-            return moments(*table), None
+            estimates = moments(*table)
+            self._check(estimates)
+            return estimates, None
+        self._check(returns_of(*table))
         from ._market_model import MarketModel
 
-        posterior = MarketModel(*table).fit(draws, seed=self.seed)
+        posterior = MarketModel(*table).fit(draws, chains, self.seed)
         return posterior.estimates(), posterior
+
+    def _check(self, usable: Estimates | Returns) -> None:
+        try:
+            choose_method(self.method, self.constraints.on(usable.assets).convex)
+        except InputError as error:
+            left_out = (note for note in usable.notes if note.startswith("Left out"))
+            raise InputError(" ".join([str(error), *left_out])) from None
 
     def allocate(self, estimates: Estimates, objective: Objective | None = None) -> Allocation:
         """The best portfolio for `estimates`."""
@@ -70,7 +74,7 @@ class Rule:
 
     def __call__(self, prices: pd.DataFrame) -> pd.Series:
         """The weights. Where a target volatility is out of reach, those of the least variance."""
-        estimates = self.estimate(prices, _BACKTEST_DRAWS)[0]
+        estimates = self.estimate(prices, _BACKTEST_DRAWS, chains=1)[0]
         try:
             return self.allocate(estimates).weights
         except UnreachableTarget:

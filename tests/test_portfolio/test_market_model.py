@@ -106,6 +106,20 @@ def test_the_pymc_model_has_the_tables_own_size():
     assert {"alpha", "beta", "sigma"} <= {each.name for each in model.deterministics}
 
 
+def test_the_sampled_density_is_the_pymc_models():
+    from portfolio._market_model import _SAMPLED, _compiled, _statistics
+
+    market_model = MarketModel(markets.prices(3, 30))
+    model, data = market_model.to_pymc(), _statistics(market_model.returns)
+    theirs = model.compile_logp(mode="FAST_COMPILE")
+    names, differences = [model.rvs_to_values[model[name]].name for name in _SAMPLED], []
+    for point in np.random.default_rng(0).normal(size=(3, 9)):
+        values = dict(zip(names, point, strict=False)) | {"sigma_offset": point[6:]}
+        values |= {"alpha_offset": np.zeros(3), "beta_offset": np.zeros(3)}
+        differences.append(_compiled()[0](point, *data)[0] - theirs(values))
+    assert differences == pytest.approx([3 * np.log(2 * np.pi)] * 3)
+
+
 def test_an_interrupted_sampler_gives_no_posterior(fitted, monkeypatch):
     import nutpie
 

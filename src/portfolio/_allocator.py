@@ -165,8 +165,10 @@ class Stage:
             scores = self._base + outputs.reshape(len(rows), *self._scores.shape)
             return self._loss(self._outcome(scores)[0])
 
-        width = max(self._network.hidden * self._scores.shape[1], self._problem.risk.width)
-        return in_blocks(block, positions, len(self._scores) * width)
+        levels, assets = self._scores.shape
+        width = max(self._network.hidden * assets, self._problem.risk.width)
+        # Each block reads the risk's whole matrix, which a few portfolios would not repay.
+        return in_blocks(block, positions, levels * width, fewest=assets // (5 * levels))
 
     def cost_and_gradient(self, position: Floats) -> tuple[float, Floats]:
         """The loss and its gradient, by back-propagation."""

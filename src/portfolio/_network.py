@@ -12,7 +12,8 @@ from calib.pricing import Floats
 
 type Singles = NDArray[np.float32]
 
-_BLOCK_ENTRIES = 2**18
+# Larger blocks leave the cache, and the allocator gives their memory back after every step.
+_BLOCK_ENTRIES = 2**17
 # Lambert's continued fraction for tanh, cut after 11 terms, gives the sigmoid as
 # ½ + z·P(z²)/Q(z²) to 1e-6 for |z| ≤ 14.6. Unlike a call to exp, it compiles to vector code.
 _P, _Q = (
@@ -93,9 +94,11 @@ def as_columns(cases: Floats) -> Floats:
     return np.ascontiguousarray(np.vstack([cases.T, np.ones(len(cases))]))
 
 
-def in_blocks(costs: Callable[[Floats], Floats], positions: Floats, entries: int) -> Floats:
+def in_blocks(
+    costs: Callable[[Floats], Floats], positions: Floats, entries: int, fewest: int = 1
+) -> Floats:
     """`costs(positions)`, split only if arrays of `entries` a particle would be large."""
-    size = max(1, _BLOCK_ENTRIES // entries)
+    size = max(1, fewest, _BLOCK_ENTRIES // entries)
     if size >= len(positions):
         return costs(positions)
     return np.concatenate([costs(positions[i : i + size]) for i in range(0, len(positions), size)])

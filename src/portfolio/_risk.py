@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
 
 from calib.pricing import Floats
 
@@ -24,9 +25,15 @@ class Variance:
         """The risk of each asset by itself."""
         return np.diag(self.covariance)
 
+    @cached_property
+    def _triangle(self) -> Floats:
+        """T with wᵀ T w = wᵀ Σ w, whose products take half the arithmetic."""
+        return (np.tril(self.covariance) + np.tril(self.covariance, -1)).T
+
     def __call__(self, weights: Floats) -> Floats:
         rows = weights.reshape(-1, weights.shape[-1])
-        return np.einsum("ra,ra->r", rows @ self.covariance, rows).reshape(weights.shape[:-1])
+        products = dtrmm(1.0, self._triangle, rows.T).T
+        return np.einsum("ra,ra->r", products, rows).reshape(weights.shape[:-1])
 
     def gradient(self, weights: Floats) -> Floats:
         """The marginal risk of each asset."""

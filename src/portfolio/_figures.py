@@ -20,11 +20,17 @@ _MOST_BARS = 30
 _LONGEST_NAME = 22
 
 
+def drawable(name: str) -> bool:
+    """Whether the figures' font has every letter of `name`."""
+    font = get_font(findfont(FontProperties()))
+    return all(font.get_char_index(ord(letter)) for letter in name)
+
+
 def _labels(shown: pd.Index, assets: pd.Index) -> list[str]:
     """Short names. One that the font cannot draw, such as a Chinese one, becomes its number."""
-    font, labels = get_font(findfont(FontProperties())), []
+    labels = []
     for position, name in zip(assets.get_indexer(shown), map(str, shown), strict=True):
-        if not all(font.get_char_index(ord(letter)) for letter in name):
+        if not drawable(name):
             name = f"No. {position + 1}"
         labels.append(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
     return labels

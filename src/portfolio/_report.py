@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from calib.reporting import Page
@@ -9,9 +10,20 @@ from calib.runtime import Finding
 
 from ._backtest import Backtest
 from ._estimates import Estimates
-from ._figures import backtest_figure, convergence_figure, frontier_figure, weights_figure
+from ._figures import backtest_figure, convergence_figure, drawable, frontier_figure, weights_figure
 from ._posterior import Intervals
 from ._results import Allocation, Frontier
+
+_COSTS = {
+    "risk_weight": "λ·risk − (1 − λ)·return at one risk weight λ",
+    "return_weight": "(1 − μ)·variance from the market − μ·return at one return weight μ",
+    "target_volatility": "minus the return, within one target volatility",
+}
+_SWARM_ROLES = {
+    "exact": "The portfolios above are exact, and a particle swarm is run only for comparison.",
+    "finished": "A particle swarm gives a local search its start.",
+    "swarm": "The portfolios above are a particle swarm's own answers.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +48,33 @@ class Proposal:
         others = {} if self.frontier.method == "swarm" else {"Swarm alone": self.swarm}
         page.figure(
             frontier_figure(self.frontier, others, self.estimates, self.allocation),
-            f"Each point is the best portfolio at one level of the objective, over {self.horizon}. "
-            "On the right are their weights, with short positions below zero. The CAPM and CVaR "
-            "objectives do not minimise volatility, so their curves can bend back.",
+            self._frontier_caption(),
         )
         page.section("Convergence")
         page.figure(
             convergence_figure(self.frontier, self.swarm),
-            "The swarm trains one small network after another, each correcting the last. The "
-            "convex bound is the exact optimum without rules on holdings: a gap of zero proves a "
-            "portfolio optimal, and under such rules some gap may be unavoidable.",
+            f"{_SWARM_ROLES[self.frontier.method]} It trains small networks that score the assets, "
+            "each correcting the last. The convex bound is the lowest cost without rules on "
+            "holdings: a gap of zero proves a portfolio optimal, and under such rules some gap "
+            "may be unavoidable.",
         )
         if self.backtest:
             self._backtest(page, self.backtest)
         page.section("Settings")
         page.table(pd.DataFrame({"Setting": list(settings), "Value": list(settings.values())}))
         return page
+
+    def _frontier_caption(self) -> str:
+        table = self.frontier.table
+        caption = (
+            f"Each point is the portfolio with the lowest cost, {_COSTS[str(table.index.name)]}. "
+            f"Returns and volatilities are over {self.horizon}. On the right are the weights"
+        )
+        shorts = (self.frontier.weights < 0).any(axis=None)
+        caption += ", with short positions below zero." if shorts else "."
+        if not np.allclose(table["risk"], table["volatility"] ** 2):
+            caption += " The objective's risk is not the volatility, so the curve can bend back."
+        return caption
 
     def _headline(self) -> Finding:
         chosen, detail = self.allocation, ""
@@ -84,7 +107,9 @@ class Proposal:
             self.intervals.weights if self.intervals else None,
         )
         page.section("Weights")
-        caption = "The largest positions. A name that cannot be drawn has its number below."
+        caption = "The largest positions."
+        if not all(drawable(str(name)) for name in weights.index):
+            caption += " A name that cannot be drawn appears as its number in the table."
         if spread is not None:
             caption += (
                 " A line shows where the best weight would lie if the parameters were known. The "
@@ -121,7 +146,8 @@ class Proposal:
         table.columns = ["Strategy", "Growth", "Volatility", "Sharpe", "Largest fall", "Turnover"]
         page.table(
             table,
-            "Annual figures after costs, with no interest on cash. Turnover is purchases plus "
+            "After costs, with no interest on cash. All but the largest fall are annual. Growth "
+            "is compounded, Sharpe is mean return over volatility, and turnover is purchases plus "
             "sales.",
             dict.fromkeys(table.columns[1:], ".1%") | {"Sharpe": ".2f"},
         )

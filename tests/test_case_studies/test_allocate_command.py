@@ -42,6 +42,8 @@ def test_the_default_run_on_an_awkward_file(run, tmp_path):
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
     assert page.count("<img") == 4 and "<b>" not in page
     assert "twin (as S3)" in page and "Listed after the first date: S2" in page
+    assert "cannot be drawn" in page and "0.1% of each trade" in page
+    assert "short positions" not in page and "bend back" not in page
 
 
 def test_the_weights_are_the_librarys_on_the_last_window(run):

@@ -18,6 +18,18 @@ if TYPE_CHECKING:
     from portfolio import Backtest, Constraints, Objective, Proposal, Rule
 
 _HIGHEST_VOLATILITY = 3.0
+_COST = 0.001
+_INPUTS = {
+    "bayes": "the Bayesian market model",
+    "ledoit-wolf": "sample means and the Ledoit-Wolf covariance",
+    "sample": "sample means and covariance",
+}
+_OBJECTIVES = {
+    "MeanVariance": "risk is the variance",
+    "Capm": "risk is the variance from the market",
+    "TargetVolatility": "the highest return",
+    "CVaR": "risk is CVaR, the mean loss in the tail beyond the confidence",
+}
 
 
 def _optional(kind: Any, metavar: str, help: str, **limits: Any) -> Any:
@@ -48,7 +60,7 @@ _LIMITS = {
 _TRADING = {
     "window": _optional(int, "ROWS", "Estimate from this many returns.  [default: all]", min=4),
     "rebalance": _optional(int, "ROWS", "Rows between trades.  [default: a quarter]", min=1),
-    "cost": _optional(float, "SHARE", "Cost of a trade.  [default: 0.001]", min=0, max=0.05),
+    "cost": _optional(float, "SHARE", f"Cost of a trade.  [default: {_COST}]", min=0, max=0.05),
 }
 
 
@@ -86,6 +98,7 @@ def allocate(
     from calib.runtime import Finding, InputError, check_destination, showing_progress
 
     check_destination(out, overwrite)
+    trading = {"cost": _COST} | trading
     asked = _objective(**goal), _constraints(**limits)
     rule = portfolio.Rule(*asked, inputs, market, periods_per_year, method, seed)
     if paths and inputs != "bayes":
@@ -123,15 +136,17 @@ def allocate(
     findings += [Finding("note", "", note) for note in history.notes]
     proposal = portfolio.Proposal(estimates, chosen, frontier, swarm, intervals, tested, horizon)
     settings = {
-        "Objective": repr(rule.objective),
+        "Objective": _in_words(rule.objective),
         "Constraints": ", ".join(
             f"{name.replace('_', ' ')} {value:g}"
             for name, value in ({"budget": 1, "min_weight": 0} | limits).items()
         ),
-        "Inputs": f"{inputs}, from {len(recent):,} rows of prices",
+        "Estimates": f"{_INPUTS[inputs]}, from {len(recent):,} rows of prices",
         "Market": market or "the mean of the assets",
-        "Command": command_line(),
     }
+    if tested:
+        settings["Trading cost"] = f"{100 * trading['cost']:g}% of each trade"
+    settings["Command"] = command_line()
     page = proposal.report(prices.name, findings, settings)
     finish(out, overwrite, page, _summary(proposal, rule), _files(proposal, assets))
 
@@ -160,6 +175,11 @@ def _objective(objective: str | None = None, **levels: float) -> "Objective":
     if not levels.get("target_volatility", _HIGHEST_VOLATILITY) < _HIGHEST_VOLATILITY:
         raise InputError("Give --target-volatility as an annual decimal, like 0.15 for 15%.")
     return portfolio.TargetVolatility(**levels)
+
+
+def _in_words(objective: "Objective") -> str:
+    levels = (f"{name.replace('_', ' ')} {value:g}" for name, value in vars(objective).items())
+    return f"{_OBJECTIVES[type(objective).__name__]}; {', '.join(levels)}"
 
 
 def _constraints(

@@ -133,7 +133,7 @@ def _scores(
 
 def _findings(table: pd.DataFrame, assets: int | None, evaluations: int) -> list[Finding]:
     error, excess = table["mean_error"], table["mean_excess"]
-    headline = f"The frontier's mean error is {error[_FINISHED]:.4f}%."
+    headline = f"The mean error from the unconstrained frontier is {error[_FINISHED]:.4f}%."
     if assets is None:
         result = Finding("note", headline, "The set is simulated, so no published figure applies.")
     elif assets in _PUBLISHED:
@@ -153,15 +153,19 @@ def _findings(table: pd.DataFrame, assets: int | None, evaluations: int) -> list
         Finding(
             "good" if wins else "caution",
             f"The swarm alone {'beats' if wins else 'does not beat'} random search on the "
-            f"objective, {'as' if wins else 'though'} the case for PSO-BP requires.",
+            f"objective, which {'supports' if wins else 'goes against'} the paper's claim that it "
+            "finds good portfolios.",
             f"After {evaluations:,} evaluations its mean cost is {excess[_SWARM]:.1e} above the "
             f"finished one, against {excess[_RANDOM[0]]:.1e} for random networks and "
             f"{excess[_RANDOM[1]]:.1e} for random portfolios.",
         ),
         Finding(
             "note",
-            f"The finish takes the mean error from {error[_SWARM]:.4f}% to "
+            f"The finish, a local search, takes the mean error from {error[_SWARM]:.4f}% to "
             f"{error[_FINISHED]:.4f}%.",
+            "It minimises the cost. The error is another measure, which a lower cost can raise."
+            if error[_FINISHED] > error[_SWARM]
+            else "",
         ),
     ]
 

@@ -212,8 +212,10 @@ def _describe_contests(
     page.section("Claim 1: a swarm trains the network better than back-propagation")
     rates = " and ".join(f"{contest.rate:g}" for contest in contests.values())
     page.text(
-        "The paper maximises μ·return − (1 − μ)·market risk. That is convex, so its exact optimum "
-        f"is the yardstick. Each trainer fits the same three-layer network at {_LEVELS} values of "
+        "Huang, Ying, Yu, Xiao and Luo maximise μ·return − (1 − μ)·market risk, and "
+        "mean-variance counts each asset's own risk as well. Both are convex, so the yardstick is "
+        "the gap to the exact optimum, as a share of that optimum's range over μ. "
+        f"Each trainer fits the same three-layer network at {_LEVELS} values of "
         f"μ with {evaluations:,} evaluations, of which a gradient counts as "
         f"{portfolio.GRADIENT_PRICE}. The swarm has the paper's settings. Back-propagation takes "
         f"fixed steps, at the best of {len(_RATES)} learning rates on four other seeds ({rates}), "

@@ -1,3 +1,6 @@
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
 import numpy as np
 import pandas as pd
 
@@ -19,25 +22,23 @@ def options(days, strikes):
     return frame.assign(expiry=TODAY + pd.to_timedelta(days, "D")), days.to_numpy() / 365
 
 
-def chain(folder, expiries, strikes, exercise="european"):
-    """A file of quotes on a smile, with no spot."""
-    from scipy.special import ndtr
+def _write_chain(folder, expiries, strikes, exercise):
+    from calib.pricing import Contracts, Market, american_price
 
     frame, years = options(7 * np.arange(1, expiries + 1), strikes)
-    strike, sign = frame["strike"].to_numpy(), np.where(frame["type"] == "call", 1, -1)
+    strike = frame["strike"].to_numpy()
+    contracts = Contracts(frame["type"].to_numpy() == "call", strike, years, exercise)
     volatility = 0.25 - 0.15 * np.log(strike / 100)
-    if exercise == "european":
-        forward, deviation = 100 * np.exp(0.03 * years), volatility * np.sqrt(years)
-        d = np.log(forward / strike) / deviation + deviation / 2
-        price = sign * (forward * ndtr(sign * d) - strike * ndtr(sign * (d - deviation)))
-        price *= np.exp(-0.04 * years)
-    else:
-        from calib.pricing import Contracts, Market, american_price
-
-        contracts = Contracts(sign > 0, strike, years, exercise)
-        price = american_price(contracts, Market(100, 0.04, 0.01), volatility, 1e-4)
+    price = american_price(contracts, Market(100, 0.04, 0.01), volatility, 1e-4)
     bid, ask = np.maximum(price - 0.02, 0).round(3), (price + 0.02).round(3)
-    return saved(frame.assign(date=TODAY, exercise=exercise, bid=bid, ask=ask), folder, "chain.csv")
+    frame = frame.assign(date=TODAY, exercise=exercise, bid=bid, ask=ask)
+    return saved(frame, folder, f"chain-{len(frame)}.csv")
+
+
+def chain(folder, expiries, strikes, exercise="european"):
+    """A file of quotes with no spot. Another process prices them, so this one loads nothing."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_write_chain, folder, expiries, strikes, exercise).result()
 
 
 def european_chain(large, folder):
@@ -115,4 +116,4 @@ def read_panel(large, folder):
 
 @use("calib quotes", "200 European quotes", "200,000")
 def quotes_command(large, folder):
-    return ["quotes", european_chain(large, folder).rename(folder / f"chain-{large}.csv")]
+    return ["quotes", european_chain(large, folder)]

@@ -66,7 +66,7 @@ FACTS = {
         "Coarse-fine volatility",
         "lead of fine, in blocks of 5",
         "correlation",
-        "fine leading coarse less coarse leading fine, lags 1 to 3",
+        "lead of summed absolute returns (fine) over the absolute sum (coarse), to 3 blocks of 5",
         "not 0: on stock indices, negative",
     ),
     "gain_loss": Fact(
@@ -90,7 +90,7 @@ FACTS = {
         "Diversity",
         "generated paths, nearest first",
         "DTW distance",
-        "mean DTW distance to generated paths",
+        "mean time-warped (DTW) distance to generated paths",
         "as far from them as they are from each other",
     ),
 }

@@ -49,7 +49,8 @@ def add_facts(page: Page, score: Score, source: str) -> None:
             | {"5%": low, "95%": high}
         )
     formats = dict.fromkeys(["real", "generated", "5%", "95%"], ".3f")
-    page.table(pd.DataFrame(rows), "One number for each fact, over windows and paths.", formats)
+    caption = "The mean over the real windows, and the paths' mean with their 5% and 95% quantiles."
+    page.table(pd.DataFrame(rows), caption, formats)
 
 
 def add_distances(page: Page, rows: Mapping[str, Mapping[str, float]], caption: str = "") -> None:

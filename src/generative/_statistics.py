@@ -33,7 +33,7 @@ def _centred(x: Array) -> Array:
 def _looped(loop: Callable, adjoint: Callable, points: np.ndarray, *series: Array) -> Array:
     if isinstance(series[0], np.ndarray):
         # Numba would compile the loop again for a strided or a read-only array.
-        return loop(*(np.require(each, requirements="CW") for each in series), points)
+        return loop(*(np.require(each, requirements=["C", "W"]) for each in series), points)
     from ._differentiable import Differentiable
 
     return Differentiable.apply(loop, adjoint, points, *series)

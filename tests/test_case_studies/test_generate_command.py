@@ -145,3 +145,4 @@ def test_the_study_sets_every_method_side_by_side():
     monthly = runs[runs["series"].str.contains("monthly")]
     assert sorted(monthly["method"]) == sorted(2 * generative.METHODS)
     assert runs["distance"].gt(0).all() and "Hurst exponent" in outcome.page.html()
+    assert "the paper finds relativistic losses better" in outcome.page.findings[0].headline

@@ -131,6 +131,7 @@ def _add_next(page: "Page", table: "pd.DataFrame") -> None:
     page.findings.append(Finding("note", f"{count:,} contracts are forecast for {day}.", detail))
     page.section(f"Forecasts for {day}")
     prices = {"forecast": "forecast", "forecast_q05": "5%", "forecast_q95": "95%"}
+    table = table.sort_values(["spot", "expiry", "type", "strike"])
     shown = table[["contract", "type", "strike", "expiry", "spot", *prices]].rename(columns=prices)
     decimals = max(0, 4 - math.floor(math.log10(table["spot"].median())))
     page.table(

@@ -92,7 +92,7 @@ def generate(
             raise InputError(f"{prices}: {error}") from None
         own = scores["trained"][trained.method]
         start = "from its last price" if onward else "from the long run"
-        subtitle = f"{paths:,} paths of {length:,} steps, {start}, after {period(early)}"
+        subtitle = f"{paths:,} paths of {length:,} steps, {start}. The history is {period(early)}"
         page = _report(prices.name, subtitle, trained, sample, real, scores, period(later))
         page.findings += jumps(early) + notes
         summary = {
@@ -208,7 +208,9 @@ def _report(
     for key, by_method in scores.items():
         where = "the real facts" if key == "trained" else "the later period's facts"
         listed = ", ".join(f"{method} {each.distance:.4f}" for method, each in by_method.items())
-        page.findings.append(Finding("note", f"Distance from {where}:", f"{listed}."))
+        page.findings.append(
+            Finding("note", f"Distance from {where}:", f"{listed}. Lower is better.")
+        )
     page.section("The paths")
     page.text(
         f"The generator is scored on {len(sample)} separate paths of {sample.shape[1]:,} steps "

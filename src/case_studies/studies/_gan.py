@@ -18,7 +18,7 @@ from generative import jumps, period
 
 from . import Outcome
 from ._gan_findings import collapse_finding, default_finding, hurst_finding, other_facts_finding
-from ._gan_series import MONTHLY_WINDOW, Series, study_series
+from ._gan_series import DAILY_WINDOW, MONTHLY_WINDOW, Series, study_series
 
 _PATHS = 200
 
@@ -34,18 +34,32 @@ class Size:
     causal_rounds: int
 
 
-FULL = Size(seeds=3, gan_rounds=2000, stride=2, longest_gan=2520, causal_rounds=1000)
-QUICK = Size(seeds=2, gan_rounds=300, stride=4, longest_gan=MONTHLY_WINDOW, causal_rounds=200)
+# The paper's daily windows take a CPU half an hour for each of the 21 trainings.
+GPU = Size(seeds=3, gan_rounds=2000, stride=2, longest_gan=DAILY_WINDOW, causal_rounds=1000)
+CPU = Size(seeds=2, gan_rounds=2000, stride=4, longest_gan=MONTHLY_WINDOW, causal_rounds=1000)
+QUICK = Size(seeds=2, gan_rounds=30, stride=4, longest_gan=MONTHLY_WINDOW, causal_rounds=30)
 
 
 def run(data: Path | None, quick: bool, seed: int) -> Outcome:
     series, notes = study_series(data)
-    # The full size takes hours on a CPU, so a run that is stopped resumes from here.
+    import torch
+
+    size = QUICK if quick else GPU if torch.cuda.is_available() else CPU
+    # A full run that is stopped resumes from here.
     checkpoints = None if quick else Path("out", f".gan-{seed}.checkpoints")
     try:
-        outcome = compare(series, QUICK if quick else FULL, seed, checkpoints)
+        outcome = compare(series, size, seed, checkpoints)
     except InputError as error:
         raise InputError(f"{data}: {error}" if data else str(error)) from None
+    if quick:
+        detail = f"The networks had {size.gan_rounds} rounds, which is too few to judge them by."
+        notes.append(Finding("note", "This is a quick run.", detail))
+    if data is None:
+        detail = (
+            "The paper has the daily Shanghai Composite and the monthly S&P 500. "
+            "Test it on those, or on yours, with --data FILE."
+        )
+        notes.append(Finding("note", "These series are not the paper's.", detail))
     outcome.page.findings += jumps(series[0].early) + notes
     if checkpoints:
         shutil.rmtree(checkpoints, ignore_errors=True)
@@ -65,6 +79,13 @@ def compare(
         f"rounds a GAN (the paper has about 2,000) at a stride of {size.stride}. "
         f"Our default has {size.causal_rounds:,} rounds",
     )
+    page.text(
+        "The paper trains one GAN under seven losses, and each loss's name stands for that GAN at "
+        "its last round. The four that begin with r are relativistic: their critic judges a real "
+        "path against a generated one, and not each alone. As in the paper, the critics of rsgan "
+        "and rasgan learn ten times as fast as the others. Our default generator is causal, and "
+        "garch (GJR-GARCH) and bootstrap are the baselines."
+    )
     tables = []
     for each, window in cases:
         name, rows = f"{each.name}, windows of {window:,}", []
@@ -76,8 +97,12 @@ def compare(
         tables.append(pd.DataFrame(rows))
         _add_case(page, name, each, tables[-1], first)
     if any(window > size.longest_gan for _, window in cases):
-        headline = f"This size trains the paper's GAN only on windows of {size.longest_gan}."
-        page.findings.append(Finding("note", headline, "The daily size needs a GPU or hours."))
+        headline = f"The paper's GAN is trained only on windows of {size.longest_gan}."
+        detail = (
+            "That is the paper's monthly size. Its main results are on windows of 2,520 days, "
+            "which a full run adds where there is a GPU. The paper finds the two alike."
+        )
+        page.findings.append(Finding("note", headline, detail))
     runs = pd.concat(tables, ignore_index=True)
     summary = {"size": asdict(size), "seed": seed, "runs": runs.to_dict("records")}
     return Outcome(page, summary, {"runs.csv": partial(write_csv, runs)})
@@ -130,15 +155,11 @@ def _add_case(
     trained, shown = runs[runs["period"] == "trained"], ["causal"]
     if "rasgan" in first:
         judges = hurst_finding, other_facts_finding, collapse_finding
-        page.findings += [judge(name, trained) for judge in judges]
+        page.findings[:0] = [judge(name, trained) for judge in judges]
         shown.append("rasgan")
     page.findings.append(default_finding(name, runs))
     page.section(name)
-    page.text(
-        f"Trained on {period(series.early)}, and scored on {_PATHS} paths a training. Our default "
-        "is causal, and the losses' names stand for the paper's GAN at its last round. As in the "
-        "paper, the critics of rsgan and rasgan learn ten times as fast as the others."
-    )
+    page.text(f"Trained on {period(series.early)}, and scored on {_PATHS} paths a training.")
     captions = {"trained": "the training period", "later": f"the later {period(series.later)}"}
     for key, rows in runs.groupby("period", sort=False):
         medians = rows.groupby("method", sort=False)[list(first["causal"].row())].median()

@@ -4,7 +4,7 @@ import pandas as pd
 from scipy.stats import mannwhitneyu
 
 from calib.runtime import Finding
-from generative import LOSSES
+from generative import FACTS, LOSSES
 
 _LEVEL = 0.05
 _OTHER_FACTS = (
@@ -42,13 +42,13 @@ def other_facts_finding(name: str, runs: pd.DataFrame) -> Finding:
     ours, others = _families(runs)
     differences = [
         f"{'better' if ours[fact].median() < others[fact].median() else 'worse'} on "
-        + fact.replace("_", " ")
+        + FACTS[fact].title.lower()
         for fact in _OTHER_FACTS
         if mannwhitneyu(ours[fact], others[fact]).pvalue < _LEVEL
     ]
-    claim = f"{name}: the paper finds them like the other losses on most facts."
+    claim = f"{name}: the paper finds relativistic losses like the others on most other facts."
     detail = (
-        f"At the 5% level they are {', '.join(differences) or 'no different on the other six'}."
+        f"Of the other six, at the 5% level, they are {', '.join(differences) or 'alike on all'}."
     )
     if 2 * len(differences) < len(_OTHER_FACTS):
         return Finding("good", f"{claim} We agree.", detail)

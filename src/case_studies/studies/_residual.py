@@ -18,7 +18,7 @@ from surrogates._forecast.splits import SPLITS
 from . import Outcome
 from ._residual_claims import as_in_paper, claims, what_was_not_tested
 
-_QUICK_EPOCHS, _QUICK_DAYS, _SAMPLES = 8, 70, 10
+_QUICK_EPOCHS, _QUICK_DAYS, _SAMPLES = 4, 40, 10
 _METRICS = ["r2_paper", "mse", "nrmse", "mae", "mape"]
 
 
@@ -36,6 +36,7 @@ def run(data: Path | None, quick: bool, seed: int) -> Outcome:
         "FFT prices with a learned residual",
         f"Wen, Fu and Zhang (2024), on {'simulated panels' if data is None else data.name}",
     )
+    report.add_methods(page)
     scores, forecasts, verdicts = {}, {}, []
     for name, panel in markets.items():
         runs = {}
@@ -52,7 +53,9 @@ def run(data: Path | None, quick: bool, seed: int) -> Outcome:
         page.findings += [Finding("caution", "In the panel:", note) for note in panel.cautions]
         _add_market(page, name, panel, runs, tested, np.random.default_rng(seed))
     if quick:
-        detail = f"The networks had at most {epochs} epochs, which is few for the LSTM."
+        detail = (
+            f"The networks had at most {epochs} epochs, which is too few to judge the paper by."
+        )
         page.findings.append(Finding("note", "This is a quick run.", detail))
     if data is None:
         detail = "The paper's figures are from real closes. Test them on yours with --data FILE."
@@ -88,7 +91,11 @@ def _add_market(
     rng: np.random.Generator,
 ) -> None:
     page.section(f"{name}: the paper's claims")
-    page.table(tested, "Measured as in the paper: on calls, under its random split.")
+    page.table(
+        tested,
+        "Measured as in the paper: on calls, under its random split. As the data differ, an MSE "
+        "within twice the paper's share counts as agreement, and an MAE within √2 times.",
+    )
     calls = as_in_paper(runs["random"])
     amounts = {"close": calls["price"], "residual": calls["price"] - calls["fft_bs"]}
     described = pd.DataFrame(amounts).describe().T.drop(columns="count")

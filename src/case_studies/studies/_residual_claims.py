@@ -36,15 +36,22 @@ def claims(random: Evaluation) -> pd.DataFrame:
     ranked = " < ".join(_RANKED.values()), " < ".join(order.map(_RANKED))
     rows.append(("more complex models have less MSE", *ranked, ranked[0] == ranked[1]))
     measured = f"{share['mape']:.2g} times BS's"
-    rows.append(("its MAPE is worse than BS's", "2 to 3 times BS's", measured, share["mape"] > 1))
+    rows.append(
+        (
+            "the Transformer's MAPE is worse than BS's",
+            "2 to 3 times BS's",
+            measured,
+            share["mape"] > 1,
+        )
+    )
     own, lstm = (forecaster.states[name]["losses"][:, 1] for name in ("transformer", "lstm"))
     reached = (own <= lstm.min()).nonzero()[0] + 1
     measured = f"epoch {reached[0]}" if len(reached) else "never"
     rows.append(
         (
-            "it reaches the LSTM's best loss in fewer epochs",
+            "the Transformer reaches the LSTM's best loss in fewer epochs",
             "fewer",
-            f"{measured}, against {lstm.argmin() + 1}",
+            f"{measured}, against the LSTM's {lstm.argmin() + 1}",
             len(reached) > 0 and reached[0] <= lstm.argmin(),
         )
     )

@@ -11,13 +11,14 @@ from calib.runtime import Finding
 from ._backtest import Backtest
 from ._estimates import Estimates
 from ._figures import backtest_figure, convergence_figure, drawable, frontier_figure, weights_figure
+from ._objectives import CVaR
 from ._posterior import Intervals
 from ._results import Allocation, Frontier
 
 _COSTS = {
-    "risk_weight": "λ·risk − (1 − λ)·return at one risk weight λ",
-    "return_weight": "(1 − μ)·variance from the market − μ·return at one return weight μ",
-    "target_volatility": "minus the return, within one target volatility",
+    "risk_weight": "at one risk weight λ. The cost is λ·risk − (1 − λ)·return",
+    "return_weight": "at one return weight μ. The cost is (1 − μ)·market variance − μ·return",
+    "target_volatility": "within one target volatility. The cost is the return, negated",
 }
 _SWARM_ROLES = {
     "exact": "The portfolios above are exact, and a particle swarm is run only for comparison.",
@@ -64,15 +65,19 @@ class Proposal:
         page.table(pd.DataFrame({"Setting": list(settings), "Value": list(settings.values())}))
         return page
 
+    @property
+    def _risk_is_variance(self) -> bool:
+        return np.allclose(self.frontier.table["risk"], self.frontier.table["volatility"] ** 2)
+
     def _frontier_caption(self) -> str:
         table = self.frontier.table
         caption = (
-            f"Each point is the portfolio with the lowest cost, {_COSTS[str(table.index.name)]}. "
+            f"Each point is the portfolio with the lowest cost {_COSTS[str(table.index.name)]}. "
             f"Returns and volatilities are over {self.horizon}. On the right are the weights"
         )
         shorts = (self.frontier.weights < 0).any(axis=None)
         caption += ", with short positions below zero." if shorts else "."
-        if not np.allclose(table["risk"], table["volatility"] ** 2):
+        if not self._risk_is_variance:
             caption += " The objective's risk is not the volatility, so the curve can bend back."
         return caption
 
@@ -81,6 +86,9 @@ class Proposal:
         if self.intervals:
             low, high = self.intervals.figures.loc["expected_return", ["q05", "q95"]]
             detail = f"With 90% probability the expected return lies from {low:.1%} to {high:.1%}."
+        if self.frontier.table.index.name == CVaR.parameter and not self._risk_is_variance:
+            span = "one period" if self.horizon == Proposal.horizon else self.horizon
+            detail = f"Its CVaR over {span} is {chosen.risk:.2%}. {detail}".strip()
         return Finding(
             "good",
             f"The portfolio holds {chosen.holdings:,} of {len(chosen.weights):,} assets, with an "

@@ -43,7 +43,7 @@ def test_the_default_run_on_an_awkward_file(run, tmp_path):
     assert page.count("<img") == 4 and "<b>" not in page
     assert "twin (as S3)" in page and "Listed after the first date: S2" in page
     assert "cannot be drawn" in page and "0.1% of each trade" in page
-    assert "short positions" not in page and "bend back" not in page
+    assert "short positions" not in page and "bend back" not in page and "CVaR" not in page
 
 
 def test_the_weights_are_the_librarys_on_the_last_window(run):
@@ -69,6 +69,8 @@ def test_generated_paths_drive_cvar(run, tmp_path):
     _, summary = run(markets.prices(4, 120), *options)
     assert summary["portfolio"]["volatility"] == pytest.approx(0.04 * 4**0.5, rel=0.35)
     assert "backtest" not in summary
+    stated = f"CVaR over the paths' 4 periods is {summary['portfolio']['risk']:.2%}"
+    assert stated in summary["findings"][0]["detail"]
 
 
 @pytest.mark.parametrize(

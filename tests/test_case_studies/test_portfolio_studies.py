@@ -44,10 +44,10 @@ def test_the_cardinality_study_on_or_library(real_data, number, error):
     assert [finding.level for finding in outcome.page.findings[:2]] == ["good", "good"]
 
 
-@pytest.mark.parametrize("seeds", [2, pytest.param(20, marks=pytest.mark.verify)])
+@pytest.mark.parametrize("seeds", [2, pytest.param(10, marks=pytest.mark.verify)])
 def test_the_portfolio_study_tests_both_claims(tmp_path, monkeypatch, seeds):
-    if seeds < 20:
-        monkeypatch.setattr(_portfolio, "_SEEDS", seeds)
+    if seeds < 10:
+        monkeypatch.setattr(_portfolio, "_QUICK", (36, seeds))
         monkeypatch.setattr(_portfolio, "_RATES", (10.0,))
     outcome = _portfolio.run(None, True, 0)
     runs = _written(outcome, "runs.csv", tmp_path).groupby(["objective", "trainer"])["mean_gap"]

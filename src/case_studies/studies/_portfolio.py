@@ -20,7 +20,9 @@ from portfolio import Estimates, Frontier, GradientDescent, Objective, PsoBp, Ra
 
 from . import Outcome
 
-_SEEDS, _LEVELS, _PARTICLES = 20, 21, 40
+_LEVELS, _PARTICLES = 21, 40
+# The swarm's steps, and the seeds that each trainer starts from.
+_QUICK, _FULL = (36, 10), (360, 20)
 _RATES = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
 _SWARM, _DESCENT, _DEFAULT = "Swarm", "Back-propagation", "Swarm in passes"
 _PAPER = "The paper's objective"
@@ -44,12 +46,14 @@ class Contest:
 def run(data: Path | None, quick: bool, seed: int) -> Outcome:
     """Test the claims on a price table, or on the 20 stocks that install with skfolio."""
     estimates, source = _estimates(data)
-    steps = 36 if quick else 360
+    steps, seeds = _QUICK if quick else _FULL
     objectives = {_PAPER: portfolio.Capm(), "Mean-variance": portfolio.MeanVariance()}
-    contests = {name: _contest(estimates, each, steps, seed) for name, each in objectives.items()}
+    contests = {
+        name: _contest(estimates, each, steps, seeds, seed) for name, each in objectives.items()
+    }
     levelling = _levelling(contests[_PAPER])
     findings = [_swarm_verdict(name, contest) for name, contest in contests.items()]
-    findings.append(_levelling_verdict(levelling))
+    findings.append(_levelling_verdict(levelling, seeds))
     findings += [Finding("note", "", note) for note in estimates.notes]
     page = Page("PSO-BP portfolios: the paper's two claims", source, findings)
     table = _table(contests)
@@ -57,7 +61,7 @@ def run(data: Path | None, quick: bool, seed: int) -> Outcome:
     _describe_levelling(page, contests[_PAPER])
     summary = {
         "data": source,
-        "seeds": _SEEDS,
+        "seeds": seeds,
         "evaluations": steps * _PARTICLES,
         "learning_rates": {name: contest.rate for name, contest in contests.items()},
         "trainers": table.drop(columns="seconds").to_dict("records"),
@@ -89,7 +93,9 @@ def _estimates(data: Path | None) -> tuple[Estimates, str]:
     return estimates, "The 20 US stocks that install with skfolio, and the S&P 500, 1990 to 2022"
 
 
-def _contest(estimates: Estimates, objective: Objective, steps: int, seed: int) -> Contest:
+def _contest(
+    estimates: Estimates, objective: Objective, steps: int, seeds: int, seed: int
+) -> Contest:
     trace = partial(portfolio.frontier, estimates, objective, None, _LEVELS)
     descent = partial(GradientDescent, steps * _PARTICLES // portfolio.GRADIENT_PRICE)
 
@@ -98,7 +104,7 @@ def _contest(estimates: Estimates, objective: Objective, steps: int, seed: int) 
 
     def tried(rate: float) -> float:
         network = PsoBp(passes=1, trainer=descent(rate))
-        return np.mean([trained(network, _SEEDS + extra).gaps.mean() for extra in range(4)])
+        return np.mean([trained(network, seeds + extra).gaps.mean() for extra in range(4)])
 
     with progress("Choosing a learning rate"):
         rate = min(_RATES, key=tried)
@@ -110,11 +116,11 @@ def _contest(estimates: Estimates, objective: Objective, steps: int, seed: int) 
         _DEFAULT: PsoBp(passes=passes, trainer=Swarm(_PARTICLES, steps // passes)),
     }
     runs, seconds = {}, {}
-    with progress("Training from 20 seeds", len(networks)) as advance:
+    with progress(f"Training from {seeds} seeds", len(networks)) as advance:
         for name, network in networks.items():
             started = process_time()
-            runs[name] = [trained(network, number) for number in range(_SEEDS)]
-            seconds[name] = (process_time() - started) / _SEEDS
+            runs[name] = [trained(network, number) for number in range(seeds)]
+            seconds[name] = (process_time() - started) / seeds
             advance(len(runs))
     return Contest(trace(), runs, seconds, rate)
 
@@ -132,7 +138,7 @@ def _swarm_verdict(name: str, contest: Contest) -> Finding:
     return Finding(
         "good" if agrees else "caution",
         f"{name}: {verdict}.",
-        f"Over {_SEEDS} seeds at equal cost, the median gap to the exact optimum is "
+        f"Over {len(swarm)} seeds at equal cost, the median gap to the exact optimum is "
         f"{np.median(swarm):.4%} of its range for the swarm and {np.median(descent):.4%} for "
         f"back-propagation (Mann-Whitney p = {chance:.2g}). The worst seeds reach "
         f"{swarm.max():.4%} and {descent.max():.4%}.",
@@ -159,7 +165,7 @@ def _levelling(contest: Contest) -> dict[str, Any]:
     }
 
 
-def _levelling_verdict(found: dict[str, Any]) -> Finding:
+def _levelling_verdict(found: dict[str, Any], seeds: int) -> Finding:
     return Finding(
         "good" if found["agrees"] else "caution",
         "Return rises with risk and then levels off, as the paper claims."
@@ -167,7 +173,7 @@ def _levelling_verdict(found: dict[str, Any]) -> Finding:
         else "Return does not level off before μ = 0.9, against the paper's claim.",
         f"The exact return goes from {found['lowest_return']:.1%} to "
         f"{found['highest_return']:.1%}, and stays there from μ = {found['flat_from']:.2f}. The "
-        f"swarm's frontier levels off for {found['seeds_that_level_off']} of {_SEEDS} seeds.",
+        f"swarm's frontier levels off for {found['seeds_that_level_off']} of {seeds} seeds.",
     )
 
 
@@ -246,7 +252,7 @@ def _describe_levelling(page: Page, contest: Contest) -> None:
         "forecasts."
     )
     figure, (by_weight, by_risk) = panels(2, height=3.2)
-    lines = [(run, MUTED, 0.7, "Swarm, 20 seeds") for run in contest.runs[_SWARM]]
+    lines = [(run, MUTED, 0.7, "Swarm, each seed") for run in contest.runs[_SWARM]]
     for frontier, color, width, name in (*lines, (contest.exact, DATA, 1.6, "Exact")):
         returns, risks = frontier.table["expected_return"], frontier.table["risk"].abs() ** 0.5
         by_weight.plot(returns, color=color, lw=width, label=name)

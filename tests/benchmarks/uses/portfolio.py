@@ -79,11 +79,6 @@ def fit_market_model(large, folder):
     return lambda: portfolio.MarketModel(table).fit()
 
 
-@use("portfolio.MarketPosterior.estimates", *FEWER)
-def posterior_estimates(large, folder):
-    return posterior(100 if large else 20).estimates
-
-
 @use("portfolio.MarketPosterior.intervals", *FEWER)
 def posterior_intervals(large, folder):
     fitted = posterior(100 if large else 20)

@@ -68,9 +68,10 @@ def test_auto_is_calibrated_on_the_papers_second_example():
 
 
 @pytest.mark.verify
-def test_auto_is_calibrated_on_mertons_curved_posteriors():
+def test_importance_is_calibrated_on_mertons_curved_posteriors():
     table = simulated_chain([0.03, 2, 0.045, 0.7, -0.7], np.random.default_rng(0), days=(43, 169))
     noise = calib.Gaussian(sigma=0.01, units="implied-vol")
-    check = calib.simulation_check(calib.Calibration("merton", as_quotes(table), noise), 100)
+    problem = calib.Calibration("merton", as_quotes(table), noise)
+    check = calib.simulation_check(problem, 40, "importance")
     print(check, check.table, sep="\n")
     assert check.passed

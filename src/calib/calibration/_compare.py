@@ -140,8 +140,9 @@ def rank_models(fits: Mapping[str, Fit]) -> pd.DataFrame:
     """Fits to the same quotes, by Pareto-smoothed leave-one-out cross-validation, best first."""
     import arviz_stats
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Estimated shape parameter")  # counted in the table
+    # A quote whose Pareto k is high, or overflows, is counted in the table.
+    with warnings.catch_warnings(), np.errstate(over="ignore", invalid="ignore"):
+        warnings.filterwarnings("ignore", "Estimated shape parameter")
         loos = {
             name: arviz_stats.loo(fit.idata, pointwise=True, reff=1.0) for name, fit in fits.items()
         }
@@ -154,7 +155,7 @@ def rank_models(fits: Mapping[str, Fit]) -> pd.DataFrame:
             "difference": (gaps := loo.elpd_i.to_numpy() - best).sum(),
             "difference_se": np.sqrt(len(gaps) * gaps.var()),
             "p": loo.p,
-            "high_pareto_k": int((loo.pareto_k > loo.good_k).sum()),
+            "high_pareto_k": int((~(loo.pareto_k <= loo.good_k)).sum()),
             "converged": fits[name].diagnostics.converged,
         }
         for name, loo in loos.items()

@@ -36,7 +36,7 @@ def test_study_files_declare_what_they_say(clone):
     (clone / "examples/manual.toml").write_text(text, "utf-8")
     study = read_study(clone / "examples/manual.toml", {}, {})
     assert study.problems[0].model.surface.size == 3 and study.samplers[0].target_accept == 0.9
-    assert read_study(clone / "examples/study.toml", {}, {}).hold_out == "wings"
+    assert read_study(clone / "examples/study.toml", {}, {}).checks.hold_out == "wings"
 
 
 def test_demo_prints_its_reports_path(clone, monkeypatch, capsys):

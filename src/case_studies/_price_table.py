@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from calib import pricing
-from calib.market import ContractTable, Table, parse_date, read_curve, read_dividends
-from calib.market._venues import Venue
+from calib.market import ContractTable, Table, Venue, parse_date, read_curve, read_dividends
 from calib.pricing import Contracts, Floats, Ints, LookbackContracts, Market, Surface
 from calib.runtime import InputError, progress, require, unknown_name
 

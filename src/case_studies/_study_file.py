@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from calib.bayes import Noise
-from calib.calibration import MODELS, NOISES, Calibration, Carry, Model, from_settings, named
+from calib.calibration import (
+    HOLD_OUTS,
+    MODELS,
+    NOISES,
+    Calibration,
+    Carry,
+    Model,
+    from_settings,
+    named,
+)
 from calib.market import QuoteOptions, Quotes, read_quotes
 from calib.pricing import SurrogateSource
 from calib.runtime import InputError, require, unknown_name
@@ -21,7 +30,6 @@ _SECTIONS = ("data", "model", "noise", "carry", "sampler", "sampling", "surrogat
 _FILE_OPTIONS = ("file", "dividends", "rate", "dividend_yield")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*%?\s*")
 _PATHS = 40, 100_000
-_HOLD_OUTS = ("strikes", "expiries", "wings")
 
 
 @dataclass(frozen=True)
@@ -64,8 +72,8 @@ class Checks:
 
     def __post_init__(self) -> None:
         require(_PATHS[0] <= self.paths <= _PATHS[1], "paths must be from {:,} to {:,}.", *_PATHS)
-        if self.hold_out not in (None, *_HOLD_OUTS):
-            raise unknown_name("There is no hold-out", str(self.hold_out), _HOLD_OUTS)
+        if self.hold_out not in (None, *HOLD_OUTS):
+            raise unknown_name("There is no hold-out", str(self.hold_out), HOLD_OUTS)
 
 
 @dataclass(frozen=True)

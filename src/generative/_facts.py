@@ -10,7 +10,6 @@ from calib.pricing import Floats
 from calib.runtime import InputError, require
 
 from . import _statistics as statistics
-from ._loops import warping_costs
 from ._passages import passage_counts
 
 FEWEST_DAYS = 60
@@ -223,6 +222,7 @@ def _gain_loss(returns: Floats) -> Measurement:
 
 def _diversity(returns: Floats, peers: Floats | None) -> Measurement:
     """Distances between log prices, each taken at 100 evenly spaced days, as root mean squares."""
+    from dtaidistance import dtw
 
     def outline(paths: Floats) -> Floats:
         days = np.linspace(0, paths.shape[1] - 1, _WARPED_POINTS).round().astype(int)
@@ -233,8 +233,10 @@ def _diversity(returns: Floats, peers: Floats | None) -> Measurement:
     count, paths = len(others) - own, len(returns)
     if not count:
         return Measurement(np.ones(1), np.full((1, 1), np.nan), np.full(1, np.nan))
-    costs = warping_costs(outline(returns), outline(others).T.copy())
-    distances = np.sqrt(costs / _WARPED_POINTS)
+    series = np.ascontiguousarray(np.vstack([outline(others), outline(returns)]))
+    block = (0, len(others)), (len(others), len(series))
+    distances = dtw.distance_matrix_fast(series, block=block, compact=True, parallel=False)
+    distances = np.reshape(distances, (len(others), paths)).T / np.sqrt(_WARPED_POINTS)
     if own:
         # A path skips itself if it is among the peers, and the last of them if it is not.
         skipped = np.minimum(np.arange(paths), count)[:, None]

@@ -98,31 +98,3 @@ def range_sums_adjoint(cotangent: Floats, returns: Floats, spans: Ints) -> tuple
                         d_extent = int(t <= top) - int(t <= bottom) - shift
                         d_moves[t] += weight * (d_extent - slope * (moves[t] - mean))
     return (gradient,)
-
-
-@_loop
-def warping_costs(paths: Floats, peers: Floats) -> Floats:
-    """Dynamic time warping's least sum of squared gaps, shaped (paths, peers).
-
-    `peers` is (days, peers), so that all of them are warped at once, in vector lanes.
-    """
-    days, count = peers.shape
-    costs = np.empty((len(paths), count))
-    above, row = np.empty((days + 1, count)), np.empty((days + 1, count))
-    for path in range(len(paths)):
-        above.fill(np.inf)
-        above[0].fill(0.0)
-        for value in paths[path]:
-            for p in range(count):
-                row[0, p] = np.inf
-            for t in range(days):
-                for p in range(count):
-                    best = above[t, p] if above[t, p] < above[t + 1, p] else above[t + 1, p]
-                    row[t + 1, p] = best
-                for p in range(count):
-                    best = row[t, p] if row[t, p] < row[t + 1, p] else row[t + 1, p]
-                    row[t + 1, p] = best + (value - peers[t, p]) ** 2
-            above, row = row, above
-        for p in range(count):
-            costs[path, p] = above[days, p]
-    return costs

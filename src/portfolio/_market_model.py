@@ -20,7 +20,7 @@ from pytensor.graph import graph_replace
 
 from calib.pricing import Floats
 from calib.runtime import progress, require_count
-from calib.sampling._jit import jitted
+from calib.sampling import jitted
 
 from ._posterior import MarketPosterior
 from ._returns import Returns, returns_of

@@ -5,6 +5,7 @@ Each prints as a row of docs/timings.md. Choose some with `-k`.
 
 import multiprocessing
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -44,7 +45,8 @@ def written(seconds):
 
 
 def show_row(use, first, small, large=None):
-    cells = f"`{use.name}`", use.small, written(first), written(small)
+    name = re.sub(r"[a-z_]+\.[\w.]+|^calib .*", r"`\g<0>`", use.name)
+    cells = name, use.small, written(first), written(small)
     cells += (use.large, written(large)) if large else ("", "")
     print("\n| " + " | ".join(cells) + " |", end="")
 

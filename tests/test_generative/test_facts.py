@@ -125,15 +125,6 @@ def test_diversity_of_flat_levels_and_of_a_delayed_copy():
     assert generative.stylized_facts(early, peers=late)["diversity"].summary == pytest.approx(0)
 
 
-def test_diversity_is_dtaidistances():
-    from dtaidistance import dtw
-
-    paths, peers = normal(3, 100), normal(5, 100, 1)
-    exact = [sorted(dtw.distance_fast(a, b) for b in peers.cumsum(1)) for a in paths.cumsum(1)]
-    found = generative.stylized_facts(paths, peers)["diversity"].curves
-    assert found == pytest.approx(np.array(exact) / 10, rel=1e-12)
-
-
 def test_peers_are_checked_as_returns_are():
     with pytest.raises(InputError, match="is nan"):
         generative.stylized_facts(market(100), np.r_[market(99), np.nan])

@@ -3,6 +3,7 @@ import pytest
 import QuantLib as ql
 
 from calib.pricing._black import black_implied_vol, black_price, black_vega
+from calib.runtime import InputError
 
 
 @pytest.fixture
@@ -68,3 +69,8 @@ def test_prices_outside_the_bounds_have_no_volatility():
 
 def test_the_words_call_and_put_are_understood():
     assert black_price(["put", "call"], 100, 120, 1, 0.0).tolist() == [20, 0]
+
+
+def test_a_negative_volatility_is_refused():
+    with pytest.raises(InputError, match="cannot be negative"):
+        black_price("call", 100, 100, 1, [0.2, -0.2])

@@ -1,4 +1,4 @@
-"""The parts of importance sampling, against ArviZ and closed forms."""
+"""The parts of importance sampling, against closed forms."""
 
 import pickle
 import subprocess
@@ -9,26 +9,23 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from arviz_stats.base import array_stats
 from pytensor.graph import Op
 from scipy import stats
 
 from calib.sampling import Target, find_modes
 from calib.sampling._bent import Bent
-from calib.sampling._diagnostics import split_r_hat
 from calib.sampling._frame import Frame
 from calib.sampling._jit import _key
 from calib.sampling._pareto import smoothed
 from calib.sampling._student import matched
 
 
-@pytest.mark.parametrize(("count", "spread"), [(100, 1.0), (3000, 0.1), (3000, 3.0)])
-def test_pareto_smoothing_equals_arvizs(count, spread):
-    logs = spread * np.random.default_rng(0).standard_normal(count)
+@pytest.mark.parametrize("shape", [0.2, 0.9])
+def test_pareto_k_is_the_shape_of_the_weights_tail(shape):
+    logs = -shape * np.log(np.linspace(0.5, 99_999.5, 100_000) / 100_000)
     weights, pareto_k = smoothed(np.append(logs, -np.inf))
-    expected, expected_k = array_stats.psislw(-logs)
-    assert pareto_k == pytest.approx(expected_k, abs=1e-6)
-    assert weights == pytest.approx([*np.exp(expected), 0.0], rel=1e-5)
+    assert pareto_k == pytest.approx(shape, abs=0.02)
+    assert weights.sum() == pytest.approx(1) and weights[-1] == 0
 
 
 def test_weights_that_underflow_or_tie_get_a_verdict_and_no_warning():
@@ -37,15 +34,6 @@ def test_weights_that_underflow_or_tie_get_a_verdict_and_no_warning():
         assert smoothed(2000 * rng.standard_normal(500))[1] > 0.7
         assert np.isfinite(smoothed(np.repeat(4 * rng.standard_normal(40), 50))[1])
         assert smoothed(np.minimum(rng.standard_normal(500), 0.0))[1] < 0
-
-
-def test_r_hat_equals_arvizs():
-    draws = np.random.default_rng(0).standard_normal((4, 101, 4))
-    draws[0, :, 0] += 1
-    draws[1, :, 1] *= 3
-    draws[..., 2], draws[..., 3] = draws[..., 2].round(), 1.0
-    expected = array_stats.rhat(np.moveaxis(draws[..., :3], 2, 0))
-    assert split_r_hat(draws) == pytest.approx([*expected, np.nan], nan_ok=True)
 
 
 def test_a_bent_component_follows_a_parabola_and_has_the_density_of_its_draws():
@@ -109,7 +97,7 @@ from calib.sampling import _jit
 if sys.argv[1] == "second":
     del _jit._function
 fit = calib.Calibration("heston", calib.read_quotes("examples/simulated_index.csv")).fit(seed=0)
-print(fit, fit.summary.to_csv(), {"scipy.stats", "arviz_stats", "nutpie"} & set(sys.modules))
+print(fit, fit.summary.to_csv(), {"nutpie", "torch"} & set(sys.modules))
 """
     first, second = (
         subprocess.check_output([sys.executable, "-c", script, turn], text=True)

@@ -19,6 +19,7 @@ from ._fourier_models import FourierModel as FourierModel
 from ._fourier_models import Heston as Heston
 from ._fourier_models import Merton as Merton
 from ._fourier_models import VarianceGamma as VarianceGamma
+from ._hold_out import HOLD_OUTS as HOLD_OUTS
 from ._hold_out import HoldOut as HoldOut
 from ._hold_out import check_hold_out as check_hold_out
 from ._hold_out import clustered_error as clustered_error

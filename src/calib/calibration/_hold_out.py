@@ -17,7 +17,7 @@ from ._findings import INTERNAL
 from ._fit import Fit
 from ._predict import predict
 
-KINDS = ("strikes", "expiries", "wings")
+HOLD_OUTS = ("strikes", "expiries", "wings")
 _STRIKE_FOLDS, _MOST_EXPIRY_FOLDS = 3, 16
 _WING = 2.0  # at-the-money standard deviations
 _DRAWS = 500
@@ -41,8 +41,8 @@ def _folds(problem: Calibration, kind: str) -> Iterator[tuple[str, Flags]]:
 
 def check_hold_out(problem: Calibration, kind: str) -> None:
     """Refuse a hold-out that these quotes do not allow."""
-    if kind not in KINDS:
-        raise unknown_name("There is no hold-out", kind, KINDS)
+    if kind not in HOLD_OUTS:
+        raise unknown_name("There is no hold-out", kind, HOLD_OUTS)
     if not isinstance(problem.data, Book):
         raise InputError("A price matrix has no strikes or expiries to hold out.")
     if not any(held.any() and not held.all() for _, held in _folds(problem, kind)):

@@ -12,4 +12,5 @@ from ._schedules import read_dividends as read_dividends
 from ._series import History as History
 from ._series import read_prices as read_prices
 from ._table import Table as Table
+from ._venues import Venue as Venue
 from ._writing import write_csv as write_csv

@@ -140,7 +140,7 @@ def _price_volatilities(valuer: Valuer, quoted: Flags, live: Flags, untyped: Fla
     chain.is_put[points] = ~chain.is_call[points]
     chain.implied_vol[rows] = np.where(chain.mid[rows] > 0, chain.mid[rows], np.nan)
     for column in (chain.bid, chain.ask, chain.mid):
-        column[rows] = valuer.price(rows, column[rows])
+        column[rows] = valuer.price(rows, np.maximum(column[rows], 0.0))
         column[quoted & ~live] = np.nan
 
 

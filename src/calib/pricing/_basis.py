@@ -154,6 +154,9 @@ class Functions(Basis):
 
     functions: Sequence[Callable[[float], ArrayLike]]
 
+    def __repr__(self) -> str:
+        return f"[{', '.join(getattr(each, '__name__', repr(each)) for each in self.functions)}]"
+
     def __call__(self, times: Floats) -> Floats:
         values = np.array([[a(t) for a in self.functions] for t in times.tolist()], dtype=float)
         finite = np.isfinite(values).all(axis=1)

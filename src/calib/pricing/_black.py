@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erfcx, ndtr, ndtri
 
+from calib.runtime import require
+
 from ._contracts import either
 from ._types import Floats
 
@@ -49,6 +51,7 @@ def black_price(
 
     `is_call` holds booleans, or ``"call"`` and ``"put"``.
     """
+    require(~np.less(volatility, 0), "A volatility cannot be negative, and is {:g}.", volatility)
     deviation = np.multiply(volatility, np.sqrt(maturity))
     d = _d(_distance(forward, strike), deviation)
     time_value = np.minimum(forward, strike) * ndtr(d)

@@ -107,7 +107,10 @@ def overlaid_marginals(
         panel.locator_params(axis="x", nbins=4)
         label(panel, name)
     legend(figure)
-    return figure, "Marginal densities. Exact samplers that have converged lie on each other."
+    return figure, (
+        "Marginal densities. Exact samplers that have converged lie on each other. A line that "
+        "leaves the top is far too narrow."
+    )
 
 
 def pairs(runs: Mapping[str, xr.DataTree], names: Sequence[str]) -> Drawn:

@@ -1,6 +1,7 @@
 """The report of one fit."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -123,7 +124,7 @@ def _parameters(page: Page, fit: Fit) -> None:
             f"The spot that came with them is {quotes.given_spot:.6g}."
         )
     if has_own_prior.any():
-        timed = any("[" in name for name in table["parameter"][has_own_prior])
+        timed = any(re.search(r"\[\d*\.", name) for name in table["parameter"][has_own_prior])
         page.table(
             shown[has_own_prior],
             f"Rates and volatilities are decimals{', and times in brackets are years' * timed}. "

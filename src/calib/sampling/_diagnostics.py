@@ -46,23 +46,17 @@ def chain_ess(draws: Floats) -> Floats:
 
 
 def split_r_hat(draws: Floats) -> Floats:
-    """Rank-normalised split R-hat of each scalar (Vehtari et al., 2021); NaN if it never varies.
+    """Rank-normalised split R-hat of each scalar; NaN for one that never varies."""
+    from arviz_stats.base import array_stats
 
-    It equals ArviZ's, which a default fit would otherwise load for this alone.
-    """
-    half = draws.shape[1] // 2
-    if half < 2:
-        return np.full(draws.shape[2], np.nan)
-    flat = np.concatenate([draws[:, :half], draws[:, -half:]]).reshape(-1, draws.shape[2])
-
-    def ratio(values: Floats) -> Floats:
-        ranks = pd.DataFrame(values).rank().to_numpy()
-        z = ndtri((ranks - 0.375) / (len(flat) + 0.25)).reshape(-1, half, flat.shape[1])
+    results, varies = np.full(draws.shape[2], np.nan), np.ptp(draws, axis=(0, 1)) > 0
+    if varies.any() and (half := draws.shape[1] // 2) >= 2:
+        scalars = np.moveaxis(draws[:, :, varies], 2, 0)
+        # R-hat splits each chain in two; ArviZ still wants two to start from.
+        chains = scalars if len(draws) > 1 else scalars[:, 0, : 2 * half].reshape(-1, 2, half)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return z.mean(axis=1).var(axis=0, ddof=1) / z.var(axis=1, ddof=1).mean(axis=0)
-
-    worst = np.fmax(ratio(flat), ratio(np.abs(flat - np.median(flat, axis=0))))
-    return np.where(np.ptp(flat, axis=0) > 0, np.sqrt(worst + 1 - 1 / half), np.nan)
+            results[varies] = array_stats.rhat(chains)
+    return results
 
 
 def is_new(rows: Floats) -> Flags:

@@ -95,7 +95,7 @@ def add_networks(page: Page, size: Size, seed: int) -> dict[str, pd.DataFrame]:
     page.figure(
         figure,
         "Example 2 at a noise of 0.012, each sampled to convergence. Grey is the exact posterior. "
-        "A line that is missing lies outside the range shown.",
+        "A line that leaves the top is far too narrow, and a missing one lies outside the range.",
     )
     networks_caption = (
         f"{size.solves:,} solves and {size.steps:,} Adam steps. The divergence, in nats, is "

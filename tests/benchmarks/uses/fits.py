@@ -24,7 +24,7 @@ def problem(large, folder):
     return calib.Calibration("heston", quotes)
 
 
-@use("calib --help", "")
+@use("calib --help", "–")
 def help_command(large, folder):
     return ["--help"]
 

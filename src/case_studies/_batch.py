@@ -1,6 +1,8 @@
 """Many calibrations at once."""
 
 import json
+import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -33,6 +35,8 @@ from ._folder import REPORT, SUMMARY, Writers, summary_json, write_folder
 from ._run import check_one_of_each
 
 _FATAL = "The fit ended its worker twice. The usual cause is a lack of memory."
+# About how much longer the workers take to start than this process does.
+_HEAD_START_SECONDS = 1.0
 
 
 def batch(
@@ -131,6 +135,18 @@ def run_batch(
     return result
 
 
+def _read_ahead[T](items: Iterator[T]) -> Iterator[T]:
+    """`items`, of which the first few are made at once, while a core would otherwise be idle."""
+    until, ready = time.monotonic() + _HEAD_START_SECONDS, deque[T]()
+    for item in items:
+        ready.append(item)
+        if time.monotonic() > until:
+            break
+    while ready:
+        yield ready.popleft()
+    yield from items
+
+
 class _Ledger:
     """Sends out the chains that have no fit yet, and keeps a row for every chain."""
 
@@ -143,9 +159,10 @@ class _Ledger:
         self._done, self._say = 0.0, progress_lines()
 
     def fit_all(self, inputs: Inputs) -> None:
+        jobs = _read_ahead(self._jobs(inputs)) if has_workers() else self._jobs(inputs)
         with (
             progress("Fitting", len(inputs)) as self._advance,
-            map_on_workers(run_job, self._jobs(inputs), lambda _: Outcome(error=_FATAL)) as results,
+            map_on_workers(run_job, jobs, lambda _: Outcome(error=_FATAL)) as results,
         ):
             for position, outcome in results:
                 entry, key = self._sent[position]

@@ -21,7 +21,8 @@ from tests.benchmarks.uses import declared
 pytestmark = pytest.mark.bench
 
 USES = declared()
-COMMANDS = [key for key, use in USES.items() if use.is_command]
+LONG_STUDIES = [key for key, use in USES.items() if re.match("calib study (?!card)", use.name)]
+COMMANDS = [key for key, use in USES.items() if use.is_command and key not in LONG_STUDIES]
 CALLS = [key for key, use in USES.items() if not use.is_command]
 
 
@@ -46,7 +47,7 @@ def written(seconds):
 
 def show_row(use, first, small, large=None):
     name = re.sub(r"[a-z_]+\.[\w.]+|^calib .*", r"`\g<0>`", use.name)
-    cells = name, use.small, written(first), written(small)
+    cells = name, use.small, written(first) if first else "–", written(small)
     cells += (use.large, written(large)) if large else ("", "")
     print("\n| " + " | ".join(cells) + " |", end="")
 
@@ -77,14 +78,18 @@ def time_command(words, folder, **environment):
 
 @pytest.mark.parametrize("key", COMMANDS)
 def test_command(key, tmp_path):
-    """The first run has empty caches, unless $BAYESCALIB_WARM is set. Results go to ./out."""
+    """The first run has empty caches of compiled code. Results go to ./out."""
     use = USES[key]
     caches = {
         "NUMBA_CACHE_DIR": str(tmp_path / "numba"),
         "PYTENSOR_FLAGS": f"base_compiledir={tmp_path / 'pytensor'}",
     }
-    if os.environ.get("BAYESCALIB_WARM"):
-        caches = {}
     small = use.prepare(False, tmp_path)
     runs = [small, small, use.prepare(True, tmp_path)] if use.large else [small, small]
     show_row(use, *(time_command(words, tmp_path, **caches) for words in runs))
+
+
+@pytest.mark.parametrize("key", LONG_STUDIES)
+def test_study(key, tmp_path):
+    """Once, with whatever is compiled already."""
+    show_row(USES[key], None, time_command(USES[key].prepare(False, tmp_path), tmp_path))

@@ -1,6 +1,7 @@
 """A fit as one netCDF file. It holds data only, and loading it runs no code from it."""
 
 import hashlib
+import io
 import json
 from importlib.metadata import version
 from pathlib import Path
@@ -57,9 +58,22 @@ def save(fit: Fit, path: str | Path) -> None:
         "sha256": _digest(declaration, data),
     }
     with whole_file(path) as scratch:
-        # Made in memory, because HDF5 crashes the process if the disk fills under it. Copied,
-        # because a view that a traceback keeps crashes Python 3.12.1's garbage collector.
-        scratch.write_bytes(bytes(idata.to_netcdf(engine="h5netcdf")))
+        scratch.write_bytes(_netcdf(idata))
+
+
+def _netcdf(idata: xr.DataTree) -> bytes:
+    """Made in memory, because HDF5 crashes the process if the disk fills under it.
+
+    On a Dask worker, `to_netcdf` would take a lock from the scheduler, which can fail or hang.
+    """
+    import h5netcdf
+
+    content = io.BytesIO()
+    with h5netcdf.File(content, "w") as file:
+        for node in idata.subtree:
+            store = xr.backends.H5NetCDFStore(file, node.path, "w")
+            node.to_dataset(inherit=False).dump_to_store(store)
+    return content.getvalue()
 
 
 def load(

@@ -107,8 +107,7 @@ def _until_a_death(
     try:
         while True:
             room = _JOBS_A_WORKER * pool.size() - len(running)
-            # All are made before any is sent, as the first has to wait for the workers to start.
-            for job in list(islice(waiting, 0 if lost else max(room, 0))):
+            for job in islice(waiting, 0 if lost else max(room, 0)):
                 # As bytes, so that a Dask scheduler does not import what the job needs.
                 call = pickle.dumps((ours, cloudpickle.dumps((function, job[1]))))
                 running[pool.submit(_run, call)] = job

@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from calib.runtime import InputError, _pools, map_on_workers, using_workers
+from calib.runtime import InputError, _pools, available_cores, map_on_workers, using_workers
 from tests.clusters import dask_cluster, has_ended, until
 
 
@@ -47,6 +47,10 @@ def test_items_are_taken_as_workers_come_free_and_errors_pass(workers):
     with pytest.raises(ZeroDivisionError):
         mapped(lambda x: 1 / x, range(9))
     assert os.getpid() not in mapped(lambda _: os.getpid(), range(4))
+
+
+def test_a_job_keeps_to_one_core(workers):
+    assert mapped(lambda _: available_cores(), range(2)) == [1, 1]
 
 
 def test_a_job_whose_worker_is_killed_runs_again(workers, tmp_path):

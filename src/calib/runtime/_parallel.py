@@ -1,12 +1,28 @@
 """An ordered map over threads, for work that releases the GIL, as every pricing kernel does."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_confined = ContextVar("confined", default=False)
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """Make one core the default in the block, as it should be where every core has a worker."""
+    token = _confined.set(True)
+    try:
+        yield
+    finally:
+        _confined.reset(token)
 
 
 def available_cores() -> int:
     """The number of cores that this process may run on."""
+    if _confined.get():
+        return 1
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from ._errors import InputError, require
-from ._parallel import available_cores
+from ._parallel import available_cores, on_one_core
 from ._pools import Cluster, Pool
 from ._processes import Processes
 
@@ -130,7 +130,7 @@ def _run(call: bytes) -> Any:
     wanted, job = pickle.loads(call)
     if (found := version("bayescalib")) != wanted:
         raise InputError(f"A worker has bayescalib {found}, and this process has {wanted}.")
-    with _ONE_JOB:
+    with _ONE_JOB, on_one_core():
         function, item = pickle.loads(job)
         return function(item)
 

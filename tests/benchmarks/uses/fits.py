@@ -65,12 +65,12 @@ def posterior_price_command(large, folder):
     return ["price", "contracts.csv", "--posterior", "fit"]
 
 
-@use("calib study lookback --quick", "Its own data")
+@use("calib study lookback --quick", "its own data")
 def lookback_study(large, folder):
     return ["study", "lookback", "--quick", "--out", "out"]
 
 
-@use("calib study chain --quick", "Its own data")
+@use("calib study chain --quick", "its own data")
 def chain_study(large, folder):
     return ["study", "chain", "--quick", "--out", "out"]
 
